@@ -1,0 +1,1 @@
+"""Private, tamper-evident SHAP for tree models."""

@@ -1,0 +1,32 @@
+"""How hot loops are compiled: for fixed types, at import, and cached on disk.
+
+Fixed types keep compilation out of a running protocol, where a peer would be waiting for it.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def reads(dtype: Any, dimensions: int) -> Any:
+    """The type of a C-contiguous array that a kernel only reads."""
+    return numba.types.Array(dtype, dimensions, "C", readonly=True)
+
+
+def writes(dtype: Any, dimensions: int) -> Any:
+    """The type of a C-contiguous array that a kernel fills or changes."""
+    return numba.types.Array(dtype, dimensions, "C")
+
+
+def kernel(*arguments: Any) -> Callable[[Function], Function]:
+    """Compile a function for exactly these argument types."""
+    compiler = numba.njit([arguments], cache=True, nogil=True, error_model="numpy")
+    return cast(Callable[[Function], Function], compiler)
+
+
+def inline(function: Function) -> Function:
+    """Mark a helper that only kernels call."""
+    return cast(Function, numba.njit(inline="always")(function))
