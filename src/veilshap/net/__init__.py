@@ -1,0 +1,1 @@
+"""Authenticated channels between the parties, with counts of bytes and rounds."""

@@ -1,0 +1,65 @@
+"""One party's channels to all its peers, for one run."""
+
+import time
+from collections.abc import Mapping, Sequence
+
+from veilshap.net.channel import Channel, Stream, Traffic
+from veilshap.net.faults import Cause, Disconnected, Notice
+
+# How long a party that stops waits for its peers' last words.
+_LINGER_SECONDS = 2.0
+
+
+class Network:
+    """Parties are numbered by their place in `names`.
+
+    `run_id` is the same at all parties and fresh for each run, once they have agreed on it.
+    """
+
+    run_id: bytes
+
+    def __init__(self, names: Sequence[str], me: int, streams: Mapping[int, Stream]) -> None:
+        self.names = tuple(names)
+        self.me = me
+        self._traffic = Traffic()
+        self.channels = {
+            number: Channel(streams[number], self.names, me, number, self._traffic)
+            for number in sorted(streams)
+        }
+
+    @property
+    def bytes_sent(self) -> int:
+        """Frames and their headers, before encryption."""
+        return self._traffic.bytes_sent
+
+    @property
+    def rounds(self) -> int:
+        """The receives that followed a send, and the first."""
+        return self._traffic.rounds
+
+    def close(self, linger: float = _LINGER_SECONDS) -> None:
+        """Deliver what was sent, then hang up."""
+        deadline = time.monotonic() + linger
+        for channel in self.channels.values():
+            channel.stream.finish()
+        for channel in self.channels.values():
+            channel.stream.close(deadline - time.monotonic())
+
+    def abort(self, error: BaseException) -> BaseException:
+        """Tell the peers why the run ends, and hang up. Returns the first cause that we know of."""
+        notice = Notice.about(error, self.names, self.me)
+        for channel in self.channels.values():
+            channel.send_notice(notice)
+        if isinstance(error, Disconnected) and notice.cause is Cause.STALLED:
+            error = self._behind_silence(notice) or error
+        self.close()
+        return error
+
+    def _behind_silence(self, notice: Notice) -> BaseException | None:
+        """A peer that seems stalled may itself be waiting for the third party."""
+        if len(self.channels) == 1 or notice.subject == self.me:
+            return None
+        earlier = self.channels[notice.subject].await_notice(_LINGER_SECONDS)
+        if earlier is None or earlier == notice:
+            return None
+        return earlier.error(self.names, teller=notice.subject)
