@@ -1,0 +1,100 @@
+"""Turns columns of text into columns of numbers, where all their cells allow it."""
+
+import re
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from veilshap.tables.cells import (
+    MISSING,
+    NUMBER,
+    TRUTH,
+    cell_error,
+    note_missing_spellings,
+    plain_number,
+)
+
+_INTEGER = re.compile(r"[-+]?\d+")
+
+
+@dataclass(frozen=True)
+class _Column:
+    """A column as its distinct cells, so that each is parsed once."""
+
+    cells: list[str]
+    positions: NDArray[np.intp]
+    present: list[str]
+    marks: set[str]
+    """The decimal marks with which every cell that is present reads as a number."""
+
+    @classmethod
+    def of(cls, column: pd.Series) -> "_Column":
+        positions, distinct = pd.factorize(column.fillna(""))
+        cells = [cell.strip() for cell in distinct.tolist()]
+        present = [cell for cell in cells if cell.lower() not in MISSING]
+        marks = {mark for mark, number in NUMBER.items() if all(map(number.fullmatch, present))}
+        return cls(cells, positions, present, marks)
+
+    def first_with(self, mark: str) -> int | None:
+        holds = np.array([mark in cell for cell in self.cells])[self.positions]
+        return int(holds.argmax()) if holds.any() else None
+
+    def as_text(self) -> NDArray[Any]:
+        return np.array([cell or None for cell in self.cells], object)[self.positions]
+
+    def as_numbers(self, mark: str) -> NDArray[Any]:
+        plain = {cell: plain_number(cell, mark) for cell in self.present}
+        if len(self.present) == len(self.cells) and all(map(_INTEGER.fullmatch, plain.values())):
+            if max(map(len, plain.values())) > 18:
+                return self.as_text()  # long keys would lose digits
+            return np.array([int(plain[cell]) for cell in self.cells])[self.positions]
+        return np.array([float(plain.get(cell, "nan")) for cell in self.cells])[self.positions]
+
+
+def convert(
+    cells: pd.DataFrame, text: Collection[int], separator: str, source: str
+) -> pd.DataFrame:
+    """The table with its columns of text typed, but for those at the positions `text`."""
+    columns = {
+        n: _Column.of(cells.iloc[:, n])
+        for n in range(cells.shape[1])
+        if pd.api.types.infer_dtype(cells.iloc[:, n]) in ("string", "empty")
+    }
+    certain = [column.marks for n, column in columns.items() if n not in text]
+    file_marks = {mark for mark in NUMBER if {mark} in certain}
+    typed: dict[int, Any] = {n: cells.iloc[:, n] for n in range(cells.shape[1])}
+    spellings: dict[Hashable, tuple[str, ...]] = {}
+    for n, column in columns.items():
+        if n not in text and column.cells and all(cell.lower() in TRUTH for cell in column.cells):
+            typed[n] = np.array([cell.lower() == "true" for cell in column.cells])[column.positions]
+        elif n in text or not (mark := _mark(column, file_marks, separator, typed[n], source)):
+            typed[n] = column.as_text()
+        else:
+            typed[n] = column.as_numbers(mark)
+            if (gaps := set(column.cells) - set(column.present)) - {""}:
+                spellings[cells.columns[n]] = tuple(sorted(gaps))
+    table = pd.DataFrame(typed).set_axis(cells.columns, axis=1)
+    note_missing_spellings(table, spellings)
+    return table
+
+
+def _mark(
+    column: _Column, file_marks: set[str], separator: str, cells: pd.Series, source: str
+) -> str | None:
+    """The column's decimal mark. "1,250" and "1.250" need the rest of the file to settle it."""
+    if len(column.marks) < 2:
+        return next(iter(column.marks), None)
+    if column.first_with(",") is not None:
+        if file_marks == {","} or (separator == ";" and not file_marks):
+            return ","
+        return "." if file_marks == {"."} and separator != ";" else None
+    if file_marks == {","} and (row := column.first_with(".")) is not None:
+        problem = (
+            "is ambiguous: other columns have decimal commas, so its point could mark thousands"
+        )
+        raise cell_error(cells, row, source, problem)
+    return "."
