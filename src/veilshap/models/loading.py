@@ -64,9 +64,9 @@ def _read_file(path: Path, content: bytes) -> Imported:
     if re.match(rb"(\xef\xbb\xbf)?tree\r?\n", content):
         return _reader("lightgbm").read_text(content.decode("utf-8-sig"))
     if re.match(rb"\{[LlIiU$#]", content):
-        import bjdata
+        import ubjson
 
-        return _read_document(bjdata.loadb(content, islittle=False))
+        return _read_document(ubjson.loadb(content, no_bytes=True))
     if re.match(rb"(\xef\xbb\xbf|\xff\xfe)?\s*[{\[]", content):
         return _read_document(json.loads(content))
     if content.startswith(b"\x80") or path.suffix.lower() in PICKLE_SUFFIXES:

@@ -49,7 +49,8 @@ def _first_rows(lines: list[str], separator: str, source: str) -> dict[int, list
     """The first rows that are not empty, by the number of the line on which each ends."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
-        return {reader.line_num: row for row in islice(filter(reach, reader), FIRST_ROWS)}
+        numbered = ((reader.line_num, row) for row in reader if reach(row))
+        return dict(islice(numbered, FIRST_ROWS))
     except csv.Error:
         if separator != ",":
             return {}
