@@ -1,0 +1,133 @@
+"""The interface between circuits and protocols."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from veilshap.engines import layout
+from veilshap.engines.bits import Bits, concatenate, trimmed
+from veilshap.engines.lanes import Words, pack_lanes, unpack_lanes, word_count
+from veilshap.engines.layout import Shape
+from veilshap.engines.vectors import Vectors
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Rough prices in AND gates, by which circuits choose between ways to compute the same bits.
+
+    They are public constants of a protocol, the same at every party.
+    """
+
+    round: float
+    #: For `matmul` of (m, k) bits by k vectors of w bits: per m k, per m k w and per m w.
+    left_bit: float
+    product_bit: float
+    output_bit: float
+    #: Not a price: the most bits to put in one array. Algorithms hold about six at a time.
+    chunk_bits: int
+
+    def matmul(self, m: int, k: int, width: int) -> float:
+        return m * (k * (self.left_bit + width * self.product_bit) + width * self.output_bit)
+
+
+class Engine(ABC):
+    """One party's side of a protocol. All parties make the same calls in the same order.
+
+    A protocol sets `one` and `costs`, and fills in the methods that start with an underscore.
+    Those work on whole words, `uint64[words, planes]`, must not change their arguments, and return
+    fresh C-contiguous arrays. The sharing must be linear in every plane, with zeros a share of 0.
+    """
+
+    #: This party's share of a word of 64 ones, `uint64[planes]`.
+    one: Words
+    costs: Costs
+
+    @property
+    def joint(self) -> Engine:
+        """The engine of all the parties: this one, unless it came from `solo`."""
+        return self
+
+    def solo(self, owner: int) -> Engine:
+        """The engine for secrets that `owner` knows in full, the same object each time.
+
+        Inputs start there, and so does all that is computed from them alone. They move to the
+        joint engine when they meet another party's. A passive protocol computes such secrets in
+        the clear at their owner, and an active one has the owner prove them.
+        """
+        return self
+
+    def input(self, owner: int, shape: Shape, values: ArrayLike | None) -> Bits:
+        """Bits that `owner` gives. The other parties pass None."""
+        plane = None if values is None else pack_lanes(np.asarray(values, np.bool_).reshape(shape))
+        engine = self.solo(owner)
+        return trimmed(engine, shape, engine._input(owner, word_count(prod(shape)), plane))
+
+    def adopt(self, bits: Bits) -> Bits:
+        """The same bits on this engine, from public bits or those of one of its solo engines."""
+        if bits.engine is self:
+            return bits
+        if bits.engine is None or bits.size == 0:
+            return Bits(self, bits.shape, bits.words[:, :1] & self.one)
+        return trimmed(self, bits.shape, self._adopt(bits.engine, bits.words))
+
+    def and_(self, x: Bits, y: Bits) -> Bits:
+        """The AND of two arrays of one shape, both on this engine."""
+        return trimmed(self, x.shape, self._and(x.words, y.words)) if x.size else x
+
+    def reveal(self, bits: Bits, to: Sequence[int]) -> NDArray[np.bool_] | None:
+        """Open bits to the parties `to`. The others get None."""
+        plane = self._reveal(self.adopt(bits).words, to)
+        return None if plane is None else unpack_lanes(plane, bits.shape)
+
+    def pack(self, bits: Bits) -> Vectors:
+        """The last axis of bits on this engine, as vectors: by default (words, planes) each."""
+        *shape, width = bits.shape
+        rows = layout.align(bits.words, prod(shape), width)
+        return Vectors(self, width, rows.reshape(*shape, rows.shape[1] * rows.shape[2]))
+
+    def unpack(self, vectors: Vectors) -> Bits:
+        rows = vectors.words.reshape(prod(vectors.shape), word_count(vectors.width), len(self.one))
+        return Bits(self, (*vectors.shape, vectors.width), layout.compact(rows, vectors.width))
+
+    def adopt_vectors(self, vectors: Vectors) -> Vectors:
+        return vectors if vectors.engine is self else self.pack(self.adopt(vectors.unpack()))
+
+    def matmul(self, left: Bits, right: Vectors) -> Vectors:
+        """Secret bits (batch, m, k) times vectors (batch, k): vectors (batch, m).
+
+        Either operand may still be on a solo engine, which a protocol can exploit. This default
+        takes one AND gate for each product.
+        """
+        batch, m, k = left.shape
+        step = max(1, self.costs.chunk_bits // (m * k * right.width))
+        parts = []
+        for start in range(0, batch, step):
+            bits = self.adopt(left[start : start + step]).transpose(2, 0, 1)
+            vectors = self.adopt(right[start : start + step].unpack()).transpose(1, 0, 2)
+            parts.append((bits[..., None] & vectors[:, :, None]).parity())
+        return self.pack(concatenate(parts))
+
+    @abstractmethod
+    def coin(self) -> bytes:
+        """32 public random bytes that no party could choose or foresee."""
+
+    @abstractmethod
+    def _input(self, owner: int, count: int, plane: Words | None) -> Words:
+        """Share `count` words, which `owner` alone passes as `plane`, `uint64[count]`."""
+
+    def _adopt(self, solo: Engine, words: Words) -> Words:
+        """Turn a solo engine's words into this one's. Needed only beside `solo`."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def _and(self, x: Words, y: Words) -> Words: ...
+
+    @abstractmethod
+    def _reveal(self, words: Words, to: Sequence[int]) -> Words | None:
+        """Pass every pending check, those of solo engines too, and only then open: `uint64[n]`."""
