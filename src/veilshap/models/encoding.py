@@ -77,7 +77,7 @@ def _codes(column: pd.Series, labels: tuple[Label, ...], source: str) -> NDArray
     similar: dict[object, list[int]] = {}
     for code, label in enumerate(labels):
         similar.setdefault(plain_value(label), []).append(code)
-    are_codes = labels == tuple(range(len(labels)))
+    are_codes = {type(label) for label in labels} == {int}
 
     def code_of(cell: Any, row: int) -> float:
         if cell in exact:

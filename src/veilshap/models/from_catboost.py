@@ -1,0 +1,253 @@
+"""CatBoost: JSON and cbm files, and fitted models."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veilshap.models.building import (
+    MAX_LEAVES,
+    Imported,
+    Unsupported,
+    build_model,
+    build_schema,
+    build_tree,
+    check_limit,
+    choose,
+)
+from veilshap.models.model import Tree
+from veilshap.models.schema import Link, Schema
+
+CLASSIFIERS: dict[str, Link] = {
+    "CrossEntropy": "logistic",
+    "Focal": "logistic",
+    "Logloss": "logistic",
+    "MultiClass": "softmax",
+    "MultiClassOneVsAll": "logistic",
+}
+PLAIN_LOSSES = (
+    *("RMSE", "MAE", "MAPE", "Quantile", "Expectile", "Huber", "Lq", "LogCosh", "Cox"),
+    *("MultiRMSE", "MultiRMSEWithMissingValues", "MultiQuantile", "PythonUserDefinedPerObject"),
+    *("YetiRank", "YetiRankPairwise", "PairLogit", "PairLogitPairwise", "QueryRMSE", "LambdaMart"),
+)
+LINKS: dict[str, Link] = {
+    **CLASSIFIERS,
+    **dict.fromkeys(PLAIN_LOSSES, "identity"),
+    "MultiCrossEntropy": "logistic",
+    "MultiLogloss": "logistic",
+    "Poisson": "exp",
+    "Tweedie": "exp",
+}
+NO_TEXT = "has text or embedding features, which are not supported"
+
+
+@dataclass(frozen=True)
+class _Condition:
+    """A test that trees refer to by its `split_index`."""
+
+    feature: int
+    threshold: float = 0
+    missing_left: bool = True
+    left_codes: frozenset[int] | None = None
+
+
+@dataclass(frozen=True)
+class _Nodes:
+    """A tree whose children come after their parents, with `right = left + 1`."""
+
+    left: NDArray[np.int64]
+    split_index: NDArray[np.int64]
+    weight: NDArray[np.float64]
+    values: NDArray[np.float64]
+    """(nodes, outputs)"""
+
+
+def read_object(model: Any) -> Imported:
+    if not model.is_fitted():
+        raise Unsupported("has not been fitted")
+    if model.get_text_feature_indices() or model.get_embedding_feature_indices():
+        raise Unsupported(NO_TEXT)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.json")
+        model.save_model(str(path), format="json")
+        imported = read_document(json.loads(path.read_bytes()))
+    return replace(imported, library_raw=partial(_predict, model, imported.model.schema))
+
+
+def read_binary(content: bytes) -> Imported:
+    try:
+        import catboost
+    except ImportError:
+        raise Unsupported(
+            'is a cbm file, which needs CatBoost: pip install catboost, or save with format="json"'
+        ) from None
+    return read_object(catboost.CatBoost().load_model(blob=content))
+
+
+def read_document(document: dict[str, Any]) -> Imported:
+    scale, bias = document["scale_and_bias"]
+    is_symmetric = "oblivious_trees" in document
+    stored = document["oblivious_trees" if is_symmetric else "trees"]
+    read_nodes = _symmetric_nodes if is_symmetric else _nested_nodes
+    hashes = _label_hashes(document["features_info"])
+    schema = _schema(document, read_nodes(stored[0]).values.shape[1], tuple(hashes))
+    conditions = _conditions(document["features_info"], list(hashes.values()))
+
+    def trees() -> Iterator[tuple[int, Tree]]:
+        for nodes in map(read_nodes, stored):
+            yield from enumerate(_trees(schema, nodes, conditions, scale))
+
+    model = build_model(schema, trees(), bias or 0)
+    return Imported(model, partial(_library_raw, document, schema))
+
+
+def _label_hashes(info: dict[str, Any]) -> dict[str, int]:
+    """CatBoost knows labels by their hashes, and lists those of all features together."""
+    if info.get("text_features") or info.get("embedding_features"):
+        raise Unsupported(NO_TEXT)
+    if info.get("ctrs"):
+        raise Unsupported(
+            "uses target statistics of categories, which are not supported. Train it with "
+            "one_hot_max_size at least the number of labels in each category feature"
+        )
+    hashes = {entry["value"]: entry["hash"] for entry in info.get("cat_features_hash") or []}
+    features = info.get("categorical_features", [])
+    used = {value % 2**32 for feature in features for value in feature.get("values", [])}
+    if features and not (hashes and used <= set(hashes.values())):
+        raise Unsupported(
+            "does not hold the labels of its categories. Save it with its training rows, and give "
+            'that file: save_model("model.json", format="json", pool=Pool(X, cat_features=...))'
+        )
+    return dict(sorted(hashes.items()))
+
+
+def _schema(document: dict[str, Any], outputs: int, labels: tuple[str, ...]) -> Schema:
+    info, about = document["features_info"], document["model_info"]
+    categorical = info.get("categorical_features", [])
+    features = [*info.get("float_features", []), *categorical]
+    by_position = {feature["flat_feature_index"]: feature for feature in features}
+    names = [by_position[n].get("feature_id", "") for n in range(len(features))]
+    loss = about["params"]["loss_function"]["type"]
+    if float(about.get("binclass_probability_threshold", 0.5)) != 0.5:
+        raise Unsupported("has a probability threshold other than 0.5, which is not supported")
+    classes = None
+    if loss in CLASSIFIERS:
+        stored = about.get("class_params", {})
+        classes = stored.get("class_to_label") or [0, 1]
+        if stored.get("class_names"):
+            classes = [stored["class_names"][int(n)] for n in classes]
+    return build_schema(
+        None if all(name in ("", str(n)) for n, name in enumerate(names)) else names,
+        len(names),
+        outputs,
+        labels={feature["flat_feature_index"]: labels for feature in categorical},
+        classes=classes,
+        float_bits=32,
+        link=choose(LINKS, loss, "loss"),
+    )
+
+
+def _conditions(info: dict[str, Any], hashes: list[int]) -> list[_Condition]:
+    """All borders, feature by feature, and then all one-hot values."""
+    every_code = frozenset(range(len(hashes) + 1))
+    return [
+        _Condition(
+            feature["flat_feature_index"],
+            threshold=float(np.float32(border)),
+            missing_left=not (feature["has_nans"] and feature["nan_value_treatment"] == "AsTrue"),
+        )
+        for feature in info.get("float_features", [])
+        for border in feature.get("borders") or []
+    ] + [
+        _Condition(
+            feature["flat_feature_index"], left_codes=every_code - {hashes.index(value % 2**32)}
+        )
+        for feature in info.get("categorical_features", [])
+        for value in feature.get("values", [])
+    ]
+
+
+def _symmetric_nodes(tree: dict[str, Any]) -> _Nodes:
+    """The last split gives the highest bit of a leaf's number, so it is the root."""
+    levels = [split["split_index"] for split in reversed(tree["splits"] or [])]
+    leaves = len(tree["leaf_weights"])
+    if leaves != 2 ** len(levels):
+        raise ValueError("a tree's leaves do not match its depth")
+    values = np.array(tree["leaf_values"], np.float64).reshape(leaves, -1)
+    return _Nodes(
+        left=np.append(2 * np.arange(leaves - 1) + 1, np.full(leaves, -1)),
+        split_index=np.repeat([*levels, 0], 2 ** np.arange(len(levels) + 1)),
+        weight=np.append(np.zeros(leaves - 1), tree["leaf_weights"]),
+        values=np.vstack([np.zeros_like(values[1:]), values]),
+    )
+
+
+def _nested_nodes(root: dict[str, Any]) -> _Nodes:
+    nodes, left = [root], []
+    for node in nodes:
+        left.append(len(nodes) if "split" in node else -1)
+        nodes += [node["left"], node["right"]] if "split" in node else []
+    check_limit(len(nodes) // 2, MAX_LEAVES, "leaves in one tree")
+    zero = np.zeros(np.size(nodes[-1]["value"]))
+    return _Nodes(
+        left=np.array(left),
+        split_index=np.array(
+            [node["split"]["split_index"] if "split" in node else 0 for node in nodes]
+        ),
+        weight=np.array([0 if "split" in node else node["weight"] for node in nodes], np.float64),
+        values=np.array([zero if "split" in node else np.ravel(node["value"]) for node in nodes]),
+    )
+
+
+def _trees(
+    schema: Schema, nodes: _Nodes, conditions: list[_Condition], scale: float
+) -> Iterator[Tree]:
+    """A tree for each output."""
+    if nodes.values.shape[1] != len(schema.outputs) or nodes.split_index.min() < 0:
+        raise ValueError("a tree does not match the model's outputs or splits")
+    left, cover = nodes.left.tolist(), nodes.weight.tolist()
+    has_value = nodes.values.any(axis=1).tolist()
+    tests = [_Condition(-1)] * len(left)
+    for node in reversed(np.flatnonzero(nodes.left >= 0).tolist()):
+        child = left[node]
+        tests[node] = conditions[nodes.split_index[node]]
+        cover[node] = cover[child] + cover[child + 1]
+        has_value[node] = has_value[child] or has_value[child + 1]
+        if not (cover[node] or has_value[node]):
+            left[node] = -1  # symmetric trees have many branches that no training row reached
+    for values in nodes.values.T:
+        yield build_tree(
+            schema,
+            left=left,
+            right=np.add(left, 1),
+            feature=[test.feature for test in tests],
+            threshold=[test.threshold for test in tests],
+            missing_left=[test.missing_left for test in tests],
+            cover=cover,
+            value=values * scale,
+            categories={n: test.left_codes for n, test in enumerate(tests) if test.left_codes},
+        )
+
+
+def _library_raw(document: dict[str, Any], schema: Schema, rows: NDArray[np.float64]) -> Any:
+    import catboost
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.json")
+        path.write_text(json.dumps(document))
+        return _predict(catboost.CatBoost().load_model(str(path), format="json"), schema, rows)
+
+
+def _predict(model: Any, schema: Schema, rows: NDArray[np.float64]) -> Any:
+    cells = rows.astype(object)
+    for feature, labels in enumerate(schema.categories):
+        if labels is not None:
+            codes = np.nan_to_num(rows[:, feature], nan=-1).astype(int)
+            cells[:, feature] = np.array([*labels, "\x01no such label"], object)[codes]
+    return model.predict(cells, prediction_type="RawFormulaVal", thread_count=1)
