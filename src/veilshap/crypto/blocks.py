@@ -1,0 +1,92 @@
+"""128-bit values in vector registers, for use inside kernels.
+
+A block is two consecutive words of an array, the low one first. Blocks support `^` and `&`.
+"""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, models, overload, register_model
+
+WORD = ir.IntType(64)
+VECTOR = ir.VectorType(WORD, 2)
+
+
+class _BlockType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="block")
+
+
+block = _BlockType()
+register_model(_BlockType)(partial(models.PrimitiveModel, be_type=VECTOR))
+
+
+def operation(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Make `emit(builder, x)` or `emit(builder, x, y)`, which writes LLVM, callable in kernels."""
+
+    def define(emit: Callable[..., Any]) -> Any:
+        typed = result(*arguments), lambda _, builder, __, values: emit(builder, *values)
+        if len(arguments) == 1:
+            return intrinsic(lambda typing, x: typed)
+        return intrinsic(lambda typing, x, y: typed)
+
+    return define
+
+
+def address(context: Any, builder: Any, kind: Any, array: Any, word: Any, vector: Any) -> Any:
+    """A pointer to the vector that starts `word` words into a C-contiguous array."""
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [word]), vector.as_pointer())
+
+
+def shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+    indices = ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), picks)
+    return builder.shuffle_vector(first, second, indices)
+
+
+def emit_pair(builder: Any, low: Any, high: Any) -> Any:
+    vector = builder.insert_element(ir.Constant(VECTOR, None), low, WORD(0))
+    return builder.insert_element(vector, high, WORD(1))
+
+
+def _load(typing: Any, array: Any, index: Any) -> Any:
+    """Block number `index` of a C-contiguous array of words, whatever its shape."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        word = builder.shl(values[1], WORD(1))
+        return builder.load(address(context, builder, array, values[0], word, VECTOR), align=8)
+
+    return block(array, types.int64), generate
+
+
+def _store(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        word = builder.shl(values[1], WORD(1))
+        builder.store(values[2], address(context, builder, array, values[0], word, VECTOR), align=8)
+
+    return types.void(array, types.int64, block), generate
+
+
+def _emit_spread(builder: Any, value: Any) -> Any:
+    """All ones if bit 0 of a block is set, else zero, without a branch."""
+    bit = builder.and_(shuffle(builder, value, value, [0, 0]), ir.Constant(VECTOR, [1, 1]))
+    return builder.sub(ir.Constant(VECTOR, None), bit)
+
+
+load: Any = intrinsic(_load)
+store: Any = intrinsic(_store)
+pair = operation(block, types.uint64, types.uint64)(emit_pair)
+spread = operation(block, block)(_emit_spread)
+
+
+def _define_operator(symbol: Any, emit: Callable[..., Any]) -> None:
+    apply = operation(block, block, block)(emit)
+    overload(symbol)(lambda x, y: (lambda x, y: apply(x, y)) if x == y == block else None)
+
+
+_define_operator(operator.xor, lambda builder, x, y: builder.xor(x, y))
+_define_operator(operator.and_, lambda builder, x, y: builder.and_(x, y))

@@ -1,0 +1,153 @@
+"""Authenticated shares with Beaver's (1991) multiplication, against a party that deviates at will.
+
+Every value opened before the outputs is masked by fresh randomness. Its MAC, and the proofs of the
+solo engines, are therefore checked late, but always before an output.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+
+import numpy as np
+from numba import uint64
+
+from veilshap.crypto.commitments import CoinToss
+from veilshap.crypto.transpose import PLANES
+from veilshap.engines.bits import Bits, trimmed
+from veilshap.engines.engine import Costs, Engine
+from veilshap.engines.lanes import U, Words, word_count
+from veilshap.engines.two_party import packed, scaling
+from veilshap.engines.two_party.openings import PIECE_WORDS, add_public
+from veilshap.engines.two_party.quicksilver import ProvingEngine
+from veilshap.engines.two_party.session import Session
+from veilshap.engines.two_party.stock import Stock, spans
+from veilshap.engines.two_party.triples import make_triples
+from veilshap.engines.vectors import Vectors
+from veilshap.jit import kernel, reads, writes
+from veilshap.net.network import Network
+from veilshap.ot.softspoken import BYTES_PER_OT
+
+_AND_BYTES = 143
+_BATCH_WORDS = 2**14
+
+
+@dataclass(frozen=True)
+class _Costs(Costs):
+    """In bytes sent, relative to an AND. Each vector pays for spare rows, however few its own."""
+
+    def matmul(self, m: int, k: int, width: int) -> float:
+        return min(self.by_scaling(m, k, width), m * k * width) + m * width * self.output_bit
+
+    def by_scaling(self, m: int, k: int, width: int) -> float:
+        each = 2 * (BYTES_PER_OT + packed.used_bytes(width)) / _AND_BYTES
+        return (m + scaling.SPARE_BITS) * k * each
+
+
+class ActiveEngine(Engine):
+    costs: _Costs = _Costs(
+        round=1000, left_bit=0.4, product_bit=0.007, output_bit=0.055, chunk_bits=2**23
+    )
+
+    def __init__(self, network: Network) -> None:
+        self._session = Session(network)
+        self.one = self._session.one
+        self._solos = [ProvingEngine(self, self._session, owner) for owner in range(2)]
+        self._triples = Stock(partial(make_triples, self._session), least=64, most=_BATCH_WORDS)
+
+    def solo(self, owner: int) -> Engine:
+        return self._solos[owner]
+
+    def coin(self) -> bytes:
+        with self._session.step():
+            return CoinToss(self._session.network).open().words(4).tobytes()
+
+    def pack(self, bits: Bits) -> Vectors:
+        return packed.pack_bits(self, bits)
+
+    def unpack(self, vectors: Vectors) -> Bits:
+        """Open the vectors under a mask of random bits, and add the result to those bits."""
+        session, count, width = self._session, prod(vectors.shape), vectors.width
+        with session.step():
+            mask = session.random_joint(word_count(count * width))
+            masked = packed.pack_words(mask, count, width) ^ packed.packed_of(vectors)
+            plane = packed.lanes_of(session.openings.open_packed(masked), width)
+        return trimmed(self, (*vectors.shape, width), add_public(mask, plane, self.one))
+
+    def adopt_vectors(self, vectors: Vectors) -> Vectors:
+        source = vectors.engine
+        return source.joint_vectors(vectors) if isinstance(source, ProvingEngine) else vectors
+
+    def matmul(self, left: Bits, right: Vectors) -> Vectors:
+        batch, m, k = left.shape
+        choosers = [party for party in range(2) if left.engine is not self.solo(1 - party)]
+        scaled = batch * self.costs.by_scaling(m, k, right.width) * len(choosers) / 2
+        # Gates take two rounds, one of them to unpack.
+        if scaled + (scaling.ROUNDS - 2) * self.costs.round >= left.size * right.width:
+            return super().matmul(left, right)
+        with self._session.step():
+            operands = self.adopt(left), self.adopt_vectors(right)
+            return Vectors(self, right.width, scaling.multiply(self._session, *operands, choosers))
+
+    def _input(self, owner: int, count: int, plane: Words | None) -> Words:
+        return self._adopt(self.solo(owner), self.solo(owner)._input(owner, count, plane))
+
+    def _adopt(self, solo: Engine, words: Words) -> Words:
+        assert isinstance(solo, ProvingEngine)
+        return self._session.joint({solo.owner: words})
+
+    def _and(self, x: Words, y: Words) -> Words:
+        z = np.empty(x.shape, U)
+        with self._session.step():
+            for batch in spans(len(x), _BATCH_WORDS):
+                self._multiply(x[batch], y[batch], z[batch])
+        return z
+
+    def _multiply(self, x: Words, y: Words, z: Words) -> None:
+        a, b, c = self._triples.take(len(x))
+        openings = self._session.openings
+        opened = openings.exchange(np.stack([x[:, 0] ^ a[:, 0], y[:, 0] ^ b[:, 0]], axis=1))
+        for piece in spans(len(x), PIECE_WORDS):
+            residues = np.empty((2, *z[piece].shape), U)
+            triple = a[piece], b[piece], c[piece]
+            _beaver(x[piece], y[piece], *triple, opened[piece], self.one, z[piece], residues)
+            openings.add_residues(residues)
+
+    def _reveal(self, words: Words, to: Sequence[int]) -> Words | None:
+        session = self._session
+        with session.step():
+            for solo in self._solos:
+                solo.check()
+            session.openings.check()
+            if not to:
+                return None
+            mask = np.zeros(len(words), U)
+            if len(set(to)) == 1:
+                owned = session.random_bits(to[0], len(words))
+                mask, words = owned[:, 0], words ^ session.joint({to[0]: owned})
+            plane = session.openings.open_bits(words)
+            session.openings.check()
+        return plane ^ mask if session.me in to else None
+
+
+@kernel(*[reads(uint64, 2)] * 6, reads(uint64, 1), writes(uint64, 2), writes(uint64, 3))
+def _beaver(
+    x: Words,
+    y: Words,
+    a: Words,
+    b: Words,
+    c: Words,
+    opened: Words,
+    one: Words,
+    z: Words,
+    residues: Words,
+) -> None:
+    """With d = x + a and e = y + b opened, x y = c + d y + e a."""
+    for w in range(len(x)):
+        d, e = opened[w, 0], opened[w, 1]
+        for p in range(PLANES):
+            z[w, p] = c[w, p] ^ (d & y[w, p]) ^ (e & a[w, p])
+        for p in range(PLANES):
+            residues[0, w, p] = x[w, p] ^ a[w, p] ^ (d & one[p])
+        for p in range(PLANES):
+            residues[1, w, p] = y[w, p] ^ b[w, p] ^ (e & one[p])

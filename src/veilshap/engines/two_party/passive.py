@@ -1,0 +1,138 @@
+"""Goldreich, Micali and Wigderson (1987): XOR shares, for parties that follow the protocol.
+
+An AND uses a Beaver triple from two random OTs (Asharov, Lindell, Schneider and Zohner 2013).
+A `matmul` uses one OT for each bit of the left matrix and each party that holds a share of it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numba import uint64
+
+from veilshap.crypto.commitments import CoinToss
+from veilshap.crypto.transpose import to_blocks
+from veilshap.engines.bits import Bits
+from veilshap.engines.clear import ClearEngine
+from veilshap.engines.engine import Costs, Engine
+from veilshap.engines.lanes import ALL, U, Words, multiply_into, word_count
+from veilshap.engines.two_party.stock import Stock, ot_stock, spans
+from veilshap.engines.vectors import Vectors
+from veilshap.jit import kernel, reads, writes
+from veilshap.net.network import Network
+from veilshap.ot import other_party
+from veilshap.ot.products import PIECE_BLOCKS, Multiplier, Products
+from veilshap.ot.softspoken import Extension
+
+_BATCH_WORDS = 2**15
+_BATCH_BYTES = 2**26
+
+
+class PassiveEngine(Engine):
+    costs = Costs(round=10_000, left_bit=1.2, product_bit=0.02, output_bit=0, chunk_bits=2**26)
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._me = network.me
+        self._peer = other_party(network)
+        self.one = np.array([ALL if self._me == 0 else 0], U)
+        self._solos = [ClearEngine(joint=self, owner=owner) for owner in range(2)]
+        self._extension = Extension(network, checked=False)
+        self._multiplier = Multiplier(network, self._extension.delta)
+        self._ots = [ot_stock(self._extension.extend, choosing=p == self._me) for p in range(2)]
+        self._triples = Stock(self._make_triples, least=64, most=_BATCH_WORDS)
+
+    def solo(self, owner: int) -> Engine:
+        return self._solos[owner]
+
+    def coin(self) -> bytes:
+        return CoinToss(self._network).open().words(4).tobytes()
+
+    def adopt_vectors(self, vectors: Vectors) -> Vectors:
+        if vectors.engine is self:
+            return vectors
+        return Vectors(self, vectors.width, self._adopt(vectors.engine, vectors.words))
+
+    def matmul(self, left: Bits, right: Vectors) -> Vectors:
+        choosers = [
+            party
+            for party in range(2)
+            if left.engine is not self.solo(1 - party) and right.engine is not self.solo(party)
+        ]
+        bits, vectors = self.adopt(left), self.adopt_vectors(right)
+        batch, m, k = left.shape
+        product = np.zeros((batch, m, word_count(right.width)), U)
+        most = min(64 * _BATCH_WORDS, 8 * _BATCH_BYTES // max(1, right.width))
+        for part in spans(batch, max(1, most // (m * k))):
+            for rows in spans(m, max(1, most // k)):
+                product[part, rows] = self._multiply(bits[part, rows], vectors[part], choosers)
+        return Vectors(self, right.width, product)
+
+    def _multiply(self, left: Bits, right: Vectors, choosers: list[int]) -> Words:
+        """Multiply by random choices, and correct those to the left operand in the same round."""
+        batch, m, k = left.shape
+        words = right.words.shape[-1]
+        strings = np.zeros((batch, k, words + words % 2), U)
+        strings[..., :words] = right.words
+        totals = np.zeros((batch, m, strings.shape[-1]), U)
+        sources = np.arange(batch * k).reshape(batch, 1, k).repeat(m, axis=1).reshape(-1)
+        products = Products(
+            strings.reshape(batch * k, -1, 2),
+            sources,
+            totals.reshape(batch * m, -1, 2),
+            np.arange(batch * m).repeat(k),
+            size=-(-right.width // 8),
+        )
+        ots = {party: self._ots[party].take(len(left.words))[0] for party in choosers}
+        macs, keys = ots.get(self._me), ots.get(1 - self._me)
+        missing = left.words[:, 0]
+        if macs is not None:
+            missing = missing ^ macs[:, 0]
+            self._peer.send(missing)
+        if keys is not None:
+            self._multiplier.offer(to_blocks(keys), products)
+            missing = missing ^ self._peer.receive_array(missing.shape)
+        if macs is not None:
+            self._multiplier.accept(to_blocks(macs), products)
+        multiply_into(missing, strings, totals)
+        return totals[..., :words]
+
+    def _input(self, owner: int, count: int, plane: Words | None) -> Words:
+        return self._adopt(self.solo(owner), self.solo(owner)._input(owner, count, plane))
+
+    def _adopt(self, solo: Engine, words: Words) -> Words:
+        return words.copy() if solo is self.solo(self._me) else np.zeros(words.shape, U)
+
+    def _and(self, x: Words, y: Words) -> Words:
+        a, b, c = self._triples.take(len(x))
+        ours = np.stack([x[:, 0] ^ a, y[:, 0] ^ b])
+        d, e = ours ^ self._peer.exchange(ours)
+        return (c ^ (d & y[:, 0]) ^ (e & a))[:, None]
+
+    def _reveal(self, words: Words, to: Sequence[int]) -> Words | None:
+        if 1 - self._me in to:
+            self._peer.send(words)
+        return words[:, 0] ^ self._peer.receive_array(len(words)) if self._me in to else None
+
+    def _make_triples(self, count: int) -> Sequence[Words]:
+        """a is our choice and b the sum of our two pads, so the pads share both cross terms."""
+        a, zero, one, chosen = np.empty((4, count), U)
+        for batch in spans(count, _BATCH_WORDS):
+            macs, keys = self._extension.extend(*[batch.stop - batch.start] * 2)
+            a[batch] = macs[:, 0]
+            for piece in spans(len(macs), PIECE_BLOCKS // 64):
+                pads = self._multiplier.both_pads(to_blocks(keys[piece]), 1)
+                pads.append(self._multiplier.chosen_pads(to_blocks(macs[piece]), 1))
+                for pad, bits in zip(pads, (zero, one, chosen), strict=True):
+                    _gather_low_bits(pad, bits[batch][piece])
+        b = zero ^ one
+        return a, b, (a & b) ^ zero ^ chosen
+
+
+@kernel(reads(uint64, 3), writes(uint64, 1))
+def _gather_low_bits(pads: Words, bits: Words) -> None:
+    flat = pads.reshape(-1)
+    for word in range(len(bits)):
+        gathered = U(0)
+        for lane in range(64):
+            gathered |= (flat[U(128 * word + 2 * lane)] & U(1)) << U(lane)
+        bits[word] = gathered

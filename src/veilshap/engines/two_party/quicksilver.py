@@ -1,0 +1,152 @@
+"""Gates on bits that one party knows: Yang, Sarkar, Weng and Wang (2021), "QuickSilver".
+
+The prover authenticates each product c = a b as a new input. For an honest product, the verifier's
+B = K_a K_b + K_c Delta equals A0 + A1 Delta, where the prover knows A0 = M_a M_b and
+A1 = a M_b + b M_a + M_c. One random combination, under a fresh mask, checks all pending gates.
+
+Departures: the weights are independent elements from a tossed coin, not powers of one challenge.
+The prover keeps a bit in plane 0 of its MAC, where the verifier's key is always 0.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numba import uint64
+
+from veilshap.crypto import checks
+from veilshap.crypto.blocks import load, spread, store
+from veilshap.crypto.carryless import multiply_128
+from veilshap.crypto.commitments import CoinToss
+from veilshap.crypto.fields import combine_128, scale_128
+from veilshap.crypto.transpose import PLANES, to_blocks
+from veilshap.engines.bits import Bits, trimmed
+from veilshap.engines.engine import Costs, Engine
+from veilshap.engines.lanes import ALL, U, Words
+from veilshap.engines.two_party import packed
+from veilshap.engines.two_party.openings import PIECE_WORDS, add_public
+from veilshap.engines.two_party.packed import MAC, VALUE
+from veilshap.engines.two_party.session import Session
+from veilshap.engines.two_party.stock import spans
+from veilshap.engines.vectors import Vectors
+from veilshap.jit import kernel, reads, writes
+
+PROOF = "one-party AND proof"
+
+# The prover keeps 2 KB for each pending word.
+_MOST_PENDING_WORDS = 2**15
+
+
+class ProvingEngine(Engine):
+    """Its words are MACs at `owner` and keys at the peer."""
+
+    costs = Costs(round=100, left_bit=0, product_bit=1, output_bit=0, chunk_bits=2**22)
+
+    def __init__(self, joint: Engine, session: Session, owner: int) -> None:
+        self.owner = owner
+        self._joint = joint
+        self._session = session
+        self._proving = session.me == owner
+        self.one = (
+            np.array([ALL] + [0] * (PLANES - 1), U) if self._proving else session.secret_planes
+        )
+        self._pending: list[Words] = []
+        self._pending_words = 0
+
+    @property
+    def joint(self) -> Engine:
+        return self._joint
+
+    def solo(self, owner: int) -> Engine:
+        return self._joint.solo(owner)
+
+    def coin(self) -> bytes:
+        return self._joint.coin()
+
+    def pack(self, bits: Bits) -> Vectors:
+        return packed.pack_bits(self, bits)
+
+    def unpack(self, vectors: Vectors) -> Bits:
+        """The owner gives the bits again, and shows that they pack to the same MACs."""
+        old = packed.packed_of(vectors)
+        plane = packed.lanes_of(old[:, VALUE], vectors.width)
+        shape = (*vectors.shape, vectors.width)
+        bits = trimmed(self, shape, self._input(self.owner, len(plane), plane))
+        self._session.openings.add_residues(packed.packed_of(self.pack(bits))[:, MAC] ^ old[:, MAC])
+        return bits
+
+    def joint_vectors(self, vectors: Vectors) -> Vectors:
+        if not self._proving:
+            return replace(vectors, engine=self._joint)
+        shares = packed.packed_of(vectors).copy()
+        secret = to_blocks(self._session.secret_planes[None])[0]
+        shares[:, MAC] ^= scale_128(secret, np.ascontiguousarray(shares[:, VALUE]))
+        return Vectors(self._joint, vectors.width, shares.reshape(vectors.words.shape))
+
+    def check(self) -> None:
+        """Verify all products so far."""
+        if not self._pending:
+            return
+        session = self._session
+        mask = packed.pack_words(session.random_bits(self.owner, 2), 1, 128).reshape(2, 2)
+        coin = CoinToss(session.network).open()
+        total = mask if self._proving else mask[:VALUE]
+        for terms in self._pending:
+            total ^= combine_128(coin.words(len(terms), 2), terms)
+        self._pending, self._pending_words = [], 0
+        if self._proving:
+            session.peer.send(total)
+        else:
+            u, v = session.peer.receive_array((2, 2))
+            claimed = u ^ scale_128(session.extension.delta, v)
+            checks.require_equal(PROOF, total.tobytes(), claimed.tobytes(), session.peer.peer)
+
+    def _input(self, owner: int, count: int, plane: Words | None) -> Words:
+        with self._session.step():
+            words = self._session.random_bits(owner, count)
+            if self._proving:
+                assert plane is not None, "the owner must give its bits"
+                differences = words[:, 0] ^ plane
+                self._session.peer.send(differences)
+            else:
+                differences = self._session.peer.receive_array(count)
+            return add_public(words, differences, self.one)
+
+    def _and(self, x: Words, y: Words) -> Words:
+        with self._session.step():
+            z = self._input(self.owner, len(x), x[:, 0] & y[:, 0])
+            for piece in spans(len(x), PIECE_WORDS):
+                self._record(*(to_blocks(words[piece]) for words in (x, y, z)))
+            return z
+
+    def _record(self, a: Words, b: Words, c: Words) -> None:
+        terms = np.empty((len(a), 1 + self._proving, 2), U)
+        if self._proving:
+            _prover_terms(a, b, c, terms)
+        else:
+            _verifier_terms(a, b, c, self._session.extension.delta, terms)
+        self._pending.append(terms)
+        self._pending_words += len(a) // 64
+        if self._pending_words >= _MOST_PENDING_WORDS:
+            self.check()
+
+    def _reveal(self, words: Words, to: Sequence[int]) -> Words | None:
+        return self._joint._reveal(self._joint._adopt(self, words), to)
+
+
+_BLOCKS = reads(uint64, 2)
+
+
+@kernel(_BLOCKS, _BLOCKS, _BLOCKS, writes(uint64, 3))
+def _prover_terms(a: Words, b: Words, c: Words, terms: Words) -> None:
+    for i in range(len(a)):
+        m_a, m_b = load(a, i), load(b, i)
+        store(terms, 2 * i, multiply_128(m_a, m_b))
+        store(terms, 2 * i + 1, (spread(m_a) & m_b) ^ (spread(m_b) & m_a) ^ load(c, i))
+
+
+@kernel(_BLOCKS, _BLOCKS, _BLOCKS, reads(uint64, 1), writes(uint64, 3))
+def _verifier_terms(a: Words, b: Words, c: Words, delta: Words, terms: Words) -> None:
+    key = load(delta, 0)
+    for i in range(len(a)):
+        store(terms, i, multiply_128(load(a, i), load(b, i)) ^ multiply_128(load(c, i), key))

@@ -1,0 +1,51 @@
+"""Preprocessed material, made in batches on demand and handed out once."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from veilshap.engines.lanes import Words
+
+
+class Stock:
+    """Holds the rows that `make(count)` returns, as arrays of equal length.
+
+    A batch is half of all that was used so far, between `least` and `most`, or the shortfall if
+    that is more. A small job thus wastes little, and a large one needs few batches.
+    """
+
+    def __init__(self, make: Callable[[int], Sequence[Words]], least: int, most: int) -> None:
+        self._make = make
+        self._least = least
+        self._most = most
+        self._used = 0
+        self._held: Sequence[Words] = ()
+
+    def take(self, count: int) -> Sequence[Words]:
+        """Rows that belong to the caller alone."""
+        self._used += count
+        left = len(self._held[0]) if self._held else 0
+        if self._held and count <= left:
+            return self._cut(count)
+        rest, self._held = [array.copy() for array in self._held], ()
+        self._held = self._make(max(count - left, self._least, min(self._used // 2, self._most)))
+        fresh = self._cut(count - left)
+        return [np.concatenate(pair) for pair in zip(rest, fresh, strict=True)] if left else fresh
+
+    def _cut(self, count: int) -> Sequence[Words]:
+        taken = [array[:count] for array in self._held]
+        self._held = [array[count:] for array in self._held]
+        return taken
+
+
+def spans(count: int, step: int) -> list[slice]:
+    return [slice(start, min(count, start + step)) for start in range(0, count, step)]
+
+
+def ot_stock(extend: Callable[[int, int], Sequence[Words]], *, choosing: bool) -> Stock:
+    """One direction of OTs: MACs at the party that is `choosing`, and keys at the other."""
+
+    def make(count: int) -> Sequence[Words]:
+        return extend(count, 0)[:1] if choosing else extend(0, count)[1:]
+
+    return Stock(make, least=256, most=2**16)

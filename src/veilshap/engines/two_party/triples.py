@@ -1,0 +1,155 @@
+"""AND triples: the leaky AND of Katz, Ranellucci, Rosulek and Wang (2018), combined in buckets as
+by Wang, Ranellucci and Katz (2017).
+
+A half gate each way turns authenticated x and y into shares of x y Delta. A cheater can make the
+outcome of the check depend on the peer's share of x, and so guess it at the risk of being caught.
+A bucket adds up its x, which then stays secret unless all of them were guessed.
+
+Departures, argued in docs/protocols/two-party.md:
+- The shares of x y Delta are kept as z. The paper moves them to a third pair of authenticated
+  bits. Its equality test becomes the opening of a masked random combination of the z.
+- Buckets are drawn from whole words, each rotated by its own tossed offset.
+"""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import cache
+from itertools import count as naturals
+from math import comb
+from typing import NamedTuple
+
+import numpy as np
+from numba import int64, uint64
+from numpy.typing import NDArray
+
+from veilshap.crypto.commitments import CoinToss
+from veilshap.crypto.fields import combine_64
+from veilshap.crypto.prg import Prg
+from veilshap.crypto.transpose import PLANES, to_blocks, to_planes
+from veilshap.engines.lanes import U, Words
+from veilshap.engines.two_party.openings import PIECE_WORDS, Openings
+from veilshap.engines.two_party.session import Session
+from veilshap.engines.two_party.stock import spans
+from veilshap.jit import inline, kernel, reads, writes
+from veilshap.ot.products import PIECE_BLOCKS, Products
+
+LEAKY_AND = "leaky AND"
+
+#: A batch is cheated with probability at most 2 to the minus this.
+SECURITY = 41
+
+
+class Triples(NamedTuple):
+    x: Words
+    y: Words
+    z: Words
+
+
+def leak_chance(words: int, size: int) -> Fraction:
+    """Bounds the chance that t guesses all hold and fill some bucket, for the cheater's best t."""
+    together = Fraction(64 * words, 64**size * comb(words * size, size))
+    return max(min(Fraction(1), comb(t, size) * together) / 2**t for t in range(SECURITY + 1))
+
+
+@cache
+def bucket_size(words: int) -> int:
+    return next(size for size in naturals(2) if leak_chance(words, size) <= 2**-SECURITY)
+
+
+def make_triples(session: Session, words: int) -> Sequence[Words]:
+    """Words of checked triples, in eight rounds."""
+    size = bucket_size(words)
+    leaky, mask, coin = _leaky_triples(session, words * size)
+    combination = (combine_64(coin.words(words * size), leaky.z) ^ mask)[None]
+    members = coin.permutation(words * size).reshape(words, size)
+    turns = coin.words(words, size) % U(64)
+
+    turned = leaky.y[:, 0][members]
+    turned = (turned << turns) | (turned >> U(1) >> (U(63) - turns))
+    check = Openings(session.network, session.one, LEAKY_AND)
+    opened = check.exchange(np.append(turned[:, 1:] ^ turned[:, :1], combination[0, 0]))
+    check.expect_bits(combination, opened[-1:])
+    # Not deferred: a failed check tells the cheater the x that it probed, so none may be in use.
+    check.check()
+
+    differences = opened[:-1].reshape(words, size - 1)
+    triples = np.empty((3, words, PLANES), U)
+    for piece in spans(words, PIECE_WORDS):
+        residues = np.empty((*differences[piece].shape, PLANES), U)
+        bucket = members[piece], turns[piece], differences[piece]
+        a, b, c = triples[:, piece]
+        _combine(*leaky, *bucket, session.one, a, b, c, residues)
+        session.openings.add_residues(residues)
+    return Triples(*triples)
+
+
+def _leaky_triples(session: Session, count: int) -> tuple[Triples, Words, Prg]:
+    """Unchecked triples, a random word, and a coin tossed once the triples were fixed."""
+    macs, keys = session.extension.extend(2 * count + 1, 2 * count + 1)
+    session.add_own(macs[count:], keys[count:])
+    # Each array takes the place of one that is no longer needed, to spare memory and the cache.
+    x, y, z = keys[:count], keys[count:-1], macs[count:-1]
+    pieces = spans(count, PIECE_BLOCKS // 64)
+    each = np.arange(PIECE_BLOCKS)
+
+    def products(piece: slice) -> Products:
+        strings = to_blocks(y[piece])[:, None]
+        ots = each[: len(strings)]
+        return Products(strings, ots, z[piece].reshape(strings.shape), ots, size=16)
+
+    for piece in pieces:
+        z[piece] = 0
+        session.multiplier.offer(to_blocks(keys[piece]), products(piece))
+    toss = CoinToss(session.network)
+    for piece in pieces:
+        session.multiplier.accept(to_blocks(macs[piece]), products(piece))
+        z[piece] = to_planes(z[piece])
+        session.add_own(macs[piece], x[piece])
+    return Triples(x, y, z), keys[-1], toss.open()
+
+
+@inline
+def _turn(word: U, by: U) -> U:
+    return (word << by) | (word >> ((U(64) - by) & U(63)))
+
+
+_SHARES, _SHARES_OUT = reads(uint64, 2), writes(uint64, 2)
+
+
+@kernel(
+    *[_SHARES] * 3,
+    reads(int64, 2),
+    reads(uint64, 2),
+    reads(uint64, 2),
+    reads(uint64, 1),
+    *[_SHARES_OUT] * 3,
+    writes(uint64, 3),
+)
+def _combine(
+    x: Words,
+    y: Words,
+    z: Words,
+    members: NDArray[np.intp],
+    turns: Words,
+    differences: Words,
+    one: Words,
+    a: Words,
+    b: Words,
+    c: Words,
+    residues: Words,
+) -> None:
+    """a is the sum of a bucket's x, and b its first y. With d = b + y, each adds z + d x to c."""
+    for bucket in range(len(members)):
+        first, by = members[bucket, 0], turns[bucket, 0]
+        for p in range(PLANES):
+            a[bucket, p] = _turn(x[first, p], by)
+            b[bucket, p] = _turn(y[first, p], by)
+            c[bucket, p] = _turn(z[first, p], by)
+        for i in range(differences.shape[1]):
+            other, by, d = members[bucket, i + 1], turns[bucket, i + 1], differences[bucket, i]
+            for p in range(PLANES):
+                turned = _turn(x[other, p], by)
+                a[bucket, p] ^= turned
+                c[bucket, p] ^= _turn(z[other, p], by) ^ (d & turned)
+            for p in range(PLANES):
+                residues[bucket, i, p] = b[bucket, p] ^ _turn(y[other, p], by) ^ (d & one[p])

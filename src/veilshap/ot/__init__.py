@@ -1,0 +1,9 @@
+"""Oblivious transfer between two parties, each of which is both a sender and a receiver."""
+
+from veilshap.net.channel import Channel
+from veilshap.net.network import Network
+
+
+def other_party(network: Network) -> Channel:
+    [channel] = network.channels.values()
+    return channel

@@ -1,0 +1,127 @@
+"""The primitives against slow definitions and against the AES library's own modes."""
+
+import numba
+import numpy as np
+import pytest
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from veilshap.crypto import blocks, carryless, fields
+from veilshap.crypto.hashing import digest
+from veilshap.crypto.prg import Prg
+from veilshap.crypto.transpose import to_blocks, to_planes
+from veilshap.crypto.tweakable import TweakableHash
+
+KEY = bytes(range(16))
+quick = settings(derandomize=True, deadline=None, max_examples=60)
+
+
+def number(words):
+    return int.from_bytes(words.tobytes(), "little")
+
+
+def block_of(value):
+    return np.frombuffer(value.to_bytes(16, "little"), np.uint64)
+
+
+def aes(value):
+    encrypt = Cipher(algorithms.AES(KEY), modes.ECB()).encryptor()
+    return int.from_bytes(encrypt.update(value.to_bytes(16, "little")), "little")
+
+
+def schoolbook(x, y, modulus=None):
+    product = 0
+    for bit in range(y.bit_length()):
+        product ^= (y >> bit & 1) * x << bit
+    while modulus and product.bit_length() >= modulus.bit_length():
+        product ^= modulus << product.bit_length() - modulus.bit_length()
+    return product
+
+
+@pytest.fixture(scope="module", params=["emit_portable", "emit_x86"])
+def cross_product(request):
+    if request.param == "emit_x86" and not carryless.HAS_X86_INSTRUCTION:
+        pytest.skip("this processor has no carry-less multiplication")
+    emit = getattr(carryless, request.param)
+    define = blocks.operation(blocks.block, blocks.block, blocks.block)
+    product = define(lambda builder, x, y: emit(builder, x, 0, y, 1))
+    return numba.njit(lambda a: blocks.store(a, 0, product(blocks.load(a, 0), blocks.load(a, 0))))
+
+
+@quick
+@given(x=st.integers(0, 2**64 - 1), y=st.integers(0, 2**64 - 1))
+@example(x=2**64 - 1, y=2**64 - 1)
+def test_both_carryless_products_match_the_schoolbook(cross_product, x, y):
+    words = np.array([x, y], np.uint64)
+    cross_product(words)
+    assert number(words) == schoolbook(x, y)
+
+
+@pytest.mark.parametrize(
+    ("combine", "element", "modulus"),
+    [(fields.combine_64, (), 2**64 + 0x1B), (fields.combine_128, (2,), 2**128 + 0x87)],
+)
+def test_combinations_match_the_schoolbook(combine, element, modulus):
+    prg = Prg(KEY)
+    weights, rows = prg.words(9, *element), prg.words(9, 5, *element)
+    for column, total in enumerate(combine(weights, rows)):
+        expected = 0
+        for weight, row in zip(weights, rows, strict=True):
+            expected ^= schoolbook(number(weight), number(row[column]), modulus)
+        assert number(total) == expected
+
+
+def test_the_large_field_reproduces_a_gcm_tag():
+    def element(data):
+        return np.packbits(np.unpackbits(np.frombuffer(data, np.uint8)), bitorder="little").view(
+            np.uint64
+        )
+
+    nonce, header = bytes(12), b"sixteen bytes !!"
+    h = element(aes(0).to_bytes(16, "little"))
+    lengths = element((128).to_bytes(8, "big") + bytes(8))
+    ghash = fields.scale_128(h, fields.scale_128(h, element(header)) ^ lengths)
+    mask = element(aes(1 << 120).to_bytes(16, "little"))
+    assert np.array_equal(ghash ^ mask, element(AESGCM(KEY).encrypt(nonce, b"", header)))
+
+
+def test_transposing_moves_each_bit_where_documented():
+    planes = Prg(KEY).words(3, 128)
+    strings = to_blocks(planes)
+    for lane, string in enumerate(strings):
+        bits = [int(word) >> lane % 64 & 1 for word in planes[lane // 64]]
+        assert number(string) == sum(bit << p // 2 + 64 * (p % 2) for p, bit in enumerate(bits))
+    assert np.array_equal(to_planes(strings), planes)
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_the_tweakable_hash_follows_its_formula_and_never_repeats_a_tweak(width):
+    hasher, inputs = TweakableHash(KEY), Prg(KEY).words(4, 2)
+    pads = np.concatenate([hasher.pads(width, inputs)[0] for _ in range(2)]).reshape(-1, 2)
+    for tweak, pad in enumerate(pads):
+        inner = aes(number(inputs[tweak // width % 4]))
+        assert np.array_equal(pad, block_of(aes(inner ^ tweak) ^ inner))
+
+
+def test_the_stream_is_counter_mode_however_it_is_cut():
+    prg = Prg(KEY)
+    stream = b"".join(prg.words(size).tobytes() for size in (1, 0, 20_000, 3))
+    encrypt = Cipher(algorithms.AES(KEY), modes.CTR(bytes(16))).encryptor()
+    assert stream == encrypt.update(bytes(len(stream)))
+
+
+def test_fresh_streams_differ():
+    assert not np.array_equal(Prg.fresh().words(2), Prg.fresh().words(2))
+
+
+def test_all_permutations_are_about_equally_likely():
+    prg = Prg(KEY)
+    _, counts = np.unique([prg.permutation(3) for _ in range(3000)], axis=0, return_counts=True)
+    assert len(counts) == 6
+    assert 420 < counts.min() < counts.max() < 580
+
+
+def test_digests_separate_purposes_and_parts():
+    assert len({digest("a", b"xy"), digest("b", b"xy"), digest("a", b"x", b"y")}) == 3
