@@ -1,0 +1,43 @@
+"""IEEE floats as codes that compare like unsigned integers."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veilshap.circuits.logic import all_of
+from veilshap.circuits.numbers import input_numbers
+from veilshap.engines import Bits, Engine, concatenate
+
+_MANTISSA_BITS = {32: 23, 64: 52}
+
+
+class Floats(NamedTuple):
+    """Order-preserving `codes` (width, ...), meaningless where `missing` (...) is set."""
+
+    codes: Bits
+    missing: Bits
+
+
+def ieee(values: NDArray[np.float64], width: int) -> NDArray[np.int64]:
+    """The bit patterns of plain values, as floats of 32 or 64 bits."""
+    return values.astype(f"f{width // 8}").view(f"i{width // 8}").astype(np.int64)
+
+
+def input_floats(
+    engine: Engine, owner: int, width: int, shape: tuple[int, ...], raw: NDArray[np.int64] | None
+) -> Floats:
+    """Floats from their IEEE patterns. Every pattern is valid: NaN is missing, and -0 is 0."""
+    bits, split = input_numbers(engine, owner, width, shape, raw), _MANTISSA_BITS[width]
+    round_number, exponent = all_of(~bits[:split]), bits[split:-1]
+    negative = bits[-1] & ~(round_number & all_of(~exponent))
+    codes = concatenate([bits[:-1] ^ negative, ~negative[None]])
+    return Floats(codes, all_of(exponent) & ~round_number)
+
+
+def float_of(codes: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Revealed codes (width, ...) as floats."""
+    negative = ~codes[-1]
+    pattern = np.moveaxis(np.concatenate([codes[:-1] ^ negative, negative[None]]), 0, -1)
+    octets = np.ascontiguousarray(np.packbits(pattern, axis=-1, bitorder="little"))
+    return octets.view(f"<f{len(codes) // 8}")[..., 0].astype(np.float64)

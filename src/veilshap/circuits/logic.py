@@ -1,0 +1,74 @@
+"""Selecting and testing bits."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veilshap.engines import Bits, Vectors, broadcast, concatenate, matmul, pack, public, stack
+from veilshap.engines.bits import common_engine
+
+Indices = NDArray[np.int64]
+
+
+def where(condition: Bits, if_true: Bits, if_false: Bits) -> Bits:
+    return if_false ^ (condition & (if_true ^ if_false))
+
+
+def keep(condition: Bits, payload: Bits) -> Bits:
+    """`payload[i]` where `condition[i]`, else zeros. The condition's axes lead the payload's.
+
+    One bit switches a long vector, which some engines do for far less than an AND a bit.
+    """
+    if condition.engine is None or payload.size == 0:
+        return condition.reshape(*condition.shape, *[1] * (payload.ndim - condition.ndim)) & payload
+    vectors = pack(payload.reshape(condition.size, 1, -1), beside=condition)
+    return matmul(condition.reshape(-1, 1, 1), vectors).unpack().reshape(*payload.shape)
+
+
+def replaced(x: Bits, places: Indices, values: Bits) -> Bits:
+    """A copy of `x` with `x[places] = values`."""
+    order = np.arange(len(x))
+    order[places] = len(x) + np.arange(len(places))
+    return concatenate([x, values])[order]
+
+
+def all_of(x: Bits) -> Bits:
+    """The AND along the first axis."""
+    while len(x) > 1:
+        half = len(x) // 2
+        both = x[:half] & x[half : 2 * half]
+        x = concatenate([both, x[-1:]]) if len(x) % 2 else both
+    return x[0] if len(x) else public(np.ones(x.shape[1:]))
+
+
+def any_of(x: Bits) -> Bits:
+    return ~all_of(~x)
+
+
+def equal(x: Bits, y: Bits) -> Bits:
+    return all_of(~(x ^ y))
+
+
+def one_hot(index: Bits) -> Bits:
+    """(2^bits, *shape), set at the index alone."""
+    hot = stack([~index[0], index[0]])
+    for bit in index[1:]:
+        # The entries XOR to one, so the last product follows from the others.
+        upper = hot[:-1] & bit
+        upper = concatenate([upper, (upper.parity() ^ bit)[None]])
+        hot = concatenate([hot ^ upper, upper])
+    return hot
+
+
+def look_up(tables: Vectors, index: Bits) -> Bits:
+    """Entries of `tables` (batch, 2^bits) at `index` (bits, batch, n): (width, batch, n)."""
+    # Against the first entry, the others differ by XOR, which saves a product.
+    first = tables[:, :1]
+    found = matmul(one_hot(index)[1:].moveaxis(0, -1), tables[:, 1:] ^ first) ^ first
+    return found.unpack().moveaxis(-1, 0)
+
+
+def prefers_shallow(extra_gates: float, saved_rounds: float, *operands: Bits) -> bool:
+    """Whether the rounds saved are worth the gates added, for each element of the operands."""
+    engine = common_engine(*(operand.engine for operand in operands))
+    elements = broadcast(*(operand[:1] for operand in operands))[0].size
+    return engine is not None and extra_gates * elements < saved_rounds * engine.costs.round

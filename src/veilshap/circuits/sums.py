@@ -1,0 +1,136 @@
+"""Sums of many bits and numbers, by column compression: about one gate a bit."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veilshap.circuits.integers import add
+from veilshap.circuits.logic import Indices
+from veilshap.engines import Bits, concatenate, public, zeros
+
+
+class _Round(NamedTuple):
+    """Full adders on rows `a`, `b` and `c`. The first `carries` of them carry within the width."""
+
+    a: Indices
+    b: Indices
+    c: Indices
+    carries: int
+    untouched: Indices
+
+
+def _ranks(columns: Indices) -> tuple[Indices, Indices, Indices]:
+    """The rows by column, each one's rank in its column, and the height of that column."""
+    order = np.argsort(columns, kind="stable")
+    heights = np.bincount(columns)
+    ranks = np.arange(len(order)) - (np.cumsum(heights) - heights)[columns[order]]
+    return order, ranks, heights[columns[order]]
+
+
+@lru_cache(maxsize=256)
+def _plan(packed_columns: bytes, width: int) -> tuple[list[_Round], Indices, int]:
+    """The rounds that leave two rows a column, those rows (-1: none), and the first with two."""
+    columns, rounds = np.frombuffer(packed_columns, np.int64), []
+    while True:
+        order, ranks, heights = _ranks(columns)
+        if heights.max() <= 2:
+            break
+        added = ranks < heights // 3 * 3
+        a, b, c = order[added].reshape(-1, 3).T
+        carries = int(np.sum(columns[a] < width - 1))
+        rounds.append(_Round(a, b, c, carries, order[~added]))
+        columns = np.r_[columns[order[~added]], columns[a], columns[a[:carries]] + 1]
+    last = np.full((2, width), -1)
+    last[ranks, columns[order]] = order
+    return rounds, last, int(columns[order][ranks == 1].min(initial=width))
+
+
+def weighted_sum(
+    bits: Bits,
+    columns: Indices,
+    width: int,
+    *,
+    negative: NDArray[np.bool_] | None = None,
+    offset: int = 0,
+) -> Bits:
+    """`offset` plus the sum of `bits[i] * 2^columns[i]`, modulo 2^width.
+
+    A row marked `negative` is subtracted.
+    """
+    shape, spread = bits.shape[1:], (-1, *[1] * (bits.ndim - 1))
+    if negative is not None and negative.any():
+        # -b = (not b) - 1
+        bits = bits ^ public(negative.reshape(spread))
+        counts = np.bincount(columns[negative]).tolist()
+        offset -= sum(count << column for column, count in enumerate(counts))
+    if (columns >= width).any():
+        bits, columns = bits[columns < width], columns[columns < width]
+    if ones := [column for column in range(width) if offset >> column & 1]:
+        bits = concatenate([bits, (~zeros(len(ones), *shape))])
+        columns = np.r_[columns, ones]
+    if len(columns) == 0:
+        return zeros(width, *shape)
+    rounds, last, start = _plan(columns.astype(np.int64).tobytes(), width)
+    for step in rounds:
+        a, b, c = bits[step.a], bits[step.b], bits[step.c]
+        differ, live = a ^ b, slice(step.carries)
+        carries = a[live] ^ (differ[live] & (a ^ c)[live])
+        bits = concatenate([bits[step.untouched], differ ^ c, carries])
+    bits = concatenate([bits, zeros(1, *shape)])
+    if start == width:
+        return bits[last[0]]
+    return concatenate([bits[last[0, :start]], add(bits[last[0, start:]], bits[last[1, start:]])])
+
+
+def total(x: Bits, *, signed: bool, width: int | None = None) -> Bits:
+    """The sum of numbers (bits, count, ...) over their second axis: by default, in enough bits."""
+    bits, count, *shape = x.shape
+    columns = np.repeat(np.arange(bits), count)
+    return weighted_sum(
+        x.reshape(bits * count, *shape),
+        columns,
+        width or bits + (count - 1).bit_length(),
+        negative=signed & (columns == bits - 1),
+    )
+
+
+def count_ones(x: Bits) -> Bits:
+    """How many bits are set along the first axis."""
+    return weighted_sum(x, np.zeros(len(x), np.int64), len(x).bit_length())
+
+
+def _signed_digits(factor: int) -> list[tuple[int, bool]]:
+    """The fewest signed powers of two that add up to `factor`: (power, negative)."""
+    digits, power = [], 0
+    while factor:
+        if factor & 1:
+            digits.append((power, factor & 3 == 3))
+            factor += 1 if factor & 3 == 3 else -1
+        factor, power = factor >> 1, power + 1
+    return digits
+
+
+def combination(
+    terms: Sequence[tuple[int, Bits]], width: int, *, signed: bool, drop: int = 0, offset: int = 0
+) -> Bits:
+    """`offset` plus the sum of public factors times numbers, over 2^drop, rounded to nearest."""
+    rows: list[int] = []
+    columns: list[int] = []
+    negative: list[bool] = []
+    first = 0
+    for factor, x in terms:
+        for power, minus in _signed_digits(factor):
+            rows += range(first, first + len(x))
+            columns += range(power, power + len(x))
+            negative += [minus] * (len(x) - 1) + [minus ^ signed]
+        first += len(x)
+    return weighted_sum(
+        concatenate([x for _, x in terms])[np.array(rows, np.int64)],
+        np.array(columns, np.int64),
+        drop + width,
+        negative=np.array(negative, np.bool_),
+        offset=offset + (1 << drop >> 1),
+    )[drop:]
