@@ -19,6 +19,7 @@ class Cause(IntEnum):
     WITHDREW = 4
     INTERRUPTED = 5
     FAILED = 6
+    ABSENT = 7
 
 
 _WORDS = {
@@ -28,6 +29,7 @@ _WORDS = {
     Cause.WITHDREW: "{} withdrew, because it cannot use one of its own files or options",
     Cause.INTERRUPTED: "{} was interrupted",
     Cause.FAILED: "{} stopped on a fault of its own",
+    Cause.ABSENT: "{} did not connect within the time-out",
 }
 
 
@@ -72,7 +74,7 @@ class Notice:
             relayed = "" if teller == self.witness else f" (passed on by {names[teller]})"
             message = f"{names[self.witness]} reports that {message}{relayed}"
         if self.cause is Cause.CHECK_FAILED:
-            return CheatingReported(message, self, names[self.subject])
+            return CheatingReported(message, names[self.subject], self)
         return Disconnected(message, self)
 
 
@@ -80,17 +82,27 @@ class Disconnected(PeerLost):
     """A peer left, for the reason in the notice."""
 
     def __init__(self, message: str, notice: Notice) -> None:
-        super().__init__(message)
+        super().__init__(message, notice)
         self.notice = notice
+
+    def __str__(self) -> str:
+        return self.args[0]
 
 
 class CheatingReported(CheatingDetected):
     """A peer says that one of its own checks failed."""
 
-    def __init__(self, message: str, notice: Notice, subject: str) -> None:
-        super().__init__("a peer's check", subject)
-        self.message = message
+    def __init__(self, message: str, subject: str, notice: Notice) -> None:
+        super().__init__(message, subject)
+        self.args = (message, subject, notice)
         self.notice = notice
 
     def __str__(self) -> str:
-        return self.message
+        return self.args[0]
+
+
+class WrongCertificate(CheatingDetected):
+    """The party that we called could not prove who it is."""
+
+    def __str__(self) -> str:
+        return self.args[0]

@@ -1,0 +1,3 @@
+from veilshap.cli import main
+
+main()

@@ -1,0 +1,84 @@
+"""The Python interface. Each function mirrors a command."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from veilshap.errors import InputError
+from veilshap.files import PathLike
+from veilshap.jobs.connection import Connection
+from veilshap.jobs.job import Security
+from veilshap.jobs.loading import load_seat
+from veilshap.jobs.presenting import as_explanation, as_predictions
+from veilshap.jobs.process import DEFAULT_TIMEOUT
+from veilshap.jobs.progress import Display
+from veilshap.jobs.rehearsal import Setting, rehearse_model
+
+if TYPE_CHECKING:
+    import shap
+
+
+def explain(
+    model: Any,
+    data: Any,
+    *,
+    background: Any = None,
+    path_dependent: bool = False,
+    parties: int = 2,
+    security: Security = "active",
+) -> shap.Explanation:
+    """Rehearse on this machine: SHAP values for `data`, with each party a process of its own.
+
+    `model` is a fitted model or its file. `data` and `background` are DataFrames, arrays or files.
+    A list of backgrounds pools one from each party, the first from the data owner. The result's
+    `receipt` says whose background was used, and bounds the rounding error.
+    """
+    backgrounds = _backgrounds(background)
+    if bool(backgrounds) == path_dependent:
+        raise InputError(
+            "give either background=, rows of your choice that SHAP compares with, or "
+            "path_dependent=True, which trusts the counts that the model's owner put in it"
+        )
+    terms = {"task": "explain", "path_dependent": path_dependent}
+    with Display() as display:
+        setting = Setting(parties, security)
+        result, _, rows = rehearse_model(setting, terms, model, data, backgrounds, display.update)
+    return as_explanation(result, rows)
+
+
+def predict(
+    model: Any, data: Any, *, parties: int = 2, security: Security = "active"
+) -> pd.DataFrame:
+    """Rehearse on this machine: `prediction` and, for classifiers, `proba_<label>` for each row."""
+    terms = {"task": "predict"}
+    with Display() as display:
+        setting = Setting(parties, security)
+        result, _, rows = rehearse_model(setting, terms, model, data, [], display.update)
+    return as_predictions(result, rows)
+
+
+def connect(
+    job: PathLike,
+    name: str,
+    *,
+    key: PathLike | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    listen: str | None = None,
+) -> Connection:
+    """Take part in a real job as the party `name`. Use the result in a `with` block."""
+    key_file = Path(key) if key else None
+    return Connection(load_seat(Path(job), name, key=key_file, timeout=timeout, listen=listen))
+
+
+def _backgrounds(background: Any) -> list[Any]:
+    """A list of tables or files is one for each party. A list of rows is one table."""
+    if background is None:
+        return []
+    pooled = isinstance(background, list | tuple) and all(
+        isinstance(part, str | os.PathLike) or getattr(part, "ndim", 0) == 2 for part in background
+    )
+    return list(background) if pooled else [background]

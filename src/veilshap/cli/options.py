@@ -1,0 +1,39 @@
+"""Options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+
+class Security(StrEnum):
+    ACTIVE = "active"
+    PASSIVE = "passive"
+
+
+MODEL = Option("--model", metavar="MODEL", help="The model, in its library's own file format.")
+DATA = Option("--data", metavar="ROWS", help="The rows: CSV, Parquet or Excel.")
+OUT = Option("--out", metavar="OUT.csv", help="Where the result goes. A receipt goes beside it.")
+
+PartiesOption = Annotated[
+    int, Option("--parties", min=2, max=3, metavar="2|3", help="3 adds a helper, and is faster.")
+]
+SecurityOption = Annotated[
+    Security,
+    Option(
+        "--security",
+        case_sensitive=False,
+        help="active catches a party that cheats. passive is faster, and trusts all not to.",
+    ),
+]
+PathDependentOption = Annotated[
+    bool,
+    Option("--path-dependent", help="Use the counts in the model, which its owner controls."),
+]
+StatsOption = Annotated[
+    Path | None, Option("--stats", metavar="FILE", help="Save time, traffic and memory as JSON.")
+]
+PlotOption = Annotated[
+    Path | None, Option("--plot", metavar="FILE", help="Save a plot: .png, .svg, .pdf or .jpg.")
+]

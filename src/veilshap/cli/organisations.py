@@ -1,0 +1,154 @@
+"""Commands for a real job, where each party runs on a machine of its own."""
+
+import os
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from veilshap.cli.options import (
+    DATA,
+    MODEL,
+    OUT,
+    PathDependentOption,
+    PlotOption,
+    Security,
+    SecurityOption,
+    StatsOption,
+)
+from veilshap.errors import InputError
+from veilshap.files import replacing, write_atomically
+from veilshap.jobs.process import DEFAULT_TIMEOUT, ONE_THREAD, keep_freed_memory
+
+JobFile = Annotated[Path, Argument(metavar="JOB.toml", help="The job file.")]
+
+
+def identity(
+    name: Annotated[str, Argument(metavar="NAME", help="This party's name in jobs.")],
+    days: Annotated[int, Option(min=1, max=36500, help="How long it is valid.")] = 730,
+) -> None:
+    """Make this party's key and certificate, in the current folder."""
+    from veilshap.jobs.job import party_name
+    from veilshap.net.identity import Identity, expiry, fingerprint
+
+    name = party_name(name)
+    key, certificate = Path(f"{name}.key"), Path(f"{name}.crt")
+    _refuse_existing(key, certificate)
+    made = Identity.create(name, timedelta(days=days))
+    with replacing(key, private=True) as draft:
+        draft.write_text(made.key)
+        write_atomically(certificate, made.certificate)
+    print(f"Wrote {key}. Keep it on this machine, and show it to no one.")
+    print(f"Wrote {certificate}, valid until {expiry(made.certificate):%Y-%m-%d}.")
+    print("Send that file, or this text, to the other parties:\n")
+    print(made.certificate)
+    print("Confirm its fingerprint with them by another route, such as a call:")
+    print(fingerprint(made.certificate))
+
+
+def job(
+    file: JobFile,
+    certificates: Annotated[
+        list[Path], Argument(metavar="CERTIFICATE...", help="Each party's certificate.")
+    ],
+    model: Annotated[str, Option(metavar="NAME", help="Who gives the model.")],
+    data: Annotated[str, Option(metavar="NAME", help="Who gives the rows and gets the result.")],
+    features_from: Annotated[
+        Path, Option(metavar="MODEL", help="The model whose feature names the job lists.")
+    ],
+    address: Annotated[
+        list[str],
+        Option(metavar="NAME=HOST:PORT", help="Where a party listens. All but one need one."),
+    ],
+    task: Annotated[str, Option(metavar="explain|predict", help="What to compute.")] = "explain",
+    background: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Who gives a background. Repeat to pool.")
+    ] = None,
+    path_dependent: PathDependentOption = False,
+    max_rows: Annotated[int, Option(metavar="N", help="The most rows in one run.")] = 100,
+    security: SecurityOption = Security.ACTIVE,
+) -> None:
+    """Write a commented job file for all parties to agree to."""
+    from veilshap.jobs.job import FORMAT_VERSION
+    from veilshap.jobs.jobfile import build_job, contacts, render_job
+    from veilshap.models import load_model
+    from veilshap.net.identity import fingerprint
+
+    _refuse_existing(file)
+    schema = load_model(features_from).schema
+    chosen = {"background": background, "path_dependent": path_dependent}
+    agreed = build_job(
+        {
+            "version": FORMAT_VERSION,
+            "task": task,
+            "security": security.value,
+            "model": model,
+            "data": data,
+            "recipients": data,
+            "max_rows": max_rows,
+            "features": schema.features,
+            "parties": contacts(certificates, address),
+        }
+        | {field: value for field, value in chosen.items() if value}
+    )
+    write_atomically(file, render_job(agreed))
+    print(f"Wrote {file}. Read it, then send it to the other parties. Fingerprints:")
+    for member in agreed.members():
+        print(f"  {fingerprint(member.certificate)}  {member.name}")
+    if not schema.named:
+        print("The model has no feature names. Edit `features`, keeping the order of training.")
+
+
+def run(
+    file: JobFile,
+    name: Annotated[str, Option("--as", metavar="NAME", help="This party's name in the job.")],
+    model: Annotated[Path | None, MODEL] = None,
+    data: Annotated[Path | None, DATA] = None,
+    background: Annotated[
+        Path | None, Option(metavar="FILE", help="This party's background rows.")
+    ] = None,
+    out: Annotated[Path | None, OUT] = None,
+    plot: PlotOption = None,
+    stats: StatsOption = None,
+    key: Annotated[
+        Path | None, Option(metavar="FILE", help="This party's key, if not NAME.key.")
+    ] = None,
+    listen: Annotated[
+        str | None,
+        Option(metavar="HOST:PORT", help="Where to listen, if the job's address is forwarded."),
+    ] = None,
+    timeout: Annotated[
+        float, Option(metavar="SECONDS", help="The longest wait for a peer.")
+    ] = DEFAULT_TIMEOUT,
+) -> None:
+    """Run one party of a job. Give only that party's own files."""
+    os.environ.update(ONE_THREAD)
+    keep_freed_memory()
+    from veilshap.cli.outputs import Outputs
+    from veilshap.jobs import tasks
+    from veilshap.jobs.loading import find_key, load_inputs, load_seat
+    from veilshap.jobs.progress import Display
+
+    seat = load_seat(file, name, key=key, timeout=timeout, listen=listen)
+    if seat.name in seat.job.recipients and not out:
+        raise InputError(f"in this job {seat.name} gets the result: say where it goes with --out")
+    if seat.name not in seat.job.recipients and (out or plot):
+        raise InputError(f"in this job {seat.name} gets no result: leave out --out and --plot")
+    if plot and seat.job.task != "explain":
+        raise InputError("--plot draws explanations, and this job makes none")
+    outputs = Outputs(out, plot, stats)
+    outputs.check([file, key or find_key(seat.name, file), model, data, background])
+    inputs = load_inputs(seat, {"model": model, "data": data, "background": background})
+    with Display() as display:
+        outcome = tasks.run(seat, inputs, seat.open_port(), display.update)
+        outputs.save(outcome.result, outcome.stats, inputs.rows)
+    if not outcome.result:
+        print(f"Done. The result went to {' and '.join(seat.job.recipients)}.")
+    outputs.report(outcome.result, outcome.stats)
+
+
+def _refuse_existing(*paths: Path) -> None:
+    for path in paths:
+        if os.path.lexists(path):
+            raise InputError(f"{path} exists already. Move it away to make a new one.")

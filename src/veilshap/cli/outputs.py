@@ -1,0 +1,82 @@
+"""The files that a command writes: checked before the run, and written all together after it."""
+
+import os
+import sys
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.filesize import decimal
+
+from veilshap.errors import InputError
+from veilshap.files import check_writable, replacing
+from veilshap.jobs.inputs import Table
+from veilshap.jobs.presenting import PLOT_SUFFIXES, as_table, draw
+from veilshap.jobs.results import Result, Stats
+from veilshap.tables import write_table
+
+
+@dataclass(frozen=True)
+class Outputs:
+    table: Path | None = None
+    plot: Path | None = None
+    stats: Path | None = None
+
+    @property
+    def receipt(self) -> Path | None:
+        return self.table.parent / f"{self.table.stem}.receipt.json" if self.table else None
+
+    def check(self, inputs: Iterable[Path | None]) -> None:
+        """Refuse now what could not be written after a long run, or would destroy an input."""
+        if self.plot and self.plot.suffix.lower() not in PLOT_SUFFIXES:
+            raise InputError(f"{self.plot} must end in one of {', '.join(PLOT_SUFFIXES)}")
+        taken = [(path, "an input") for path in inputs if path]
+        for path in filter(None, (self.table, self.receipt, self.plot, self.stats)):
+            for other, role in taken:
+                if _same_file(path, other):
+                    raise InputError(f"cannot write {path}: it is also {role} of this command")
+            taken.append((path, "another output"))
+            check_writable(path)
+
+    def save(
+        self, result: Result | None, stats: Stats, rows: Table | None, plot_row: int | None = None
+    ) -> None:
+        """No file takes its place until all have been written."""
+        with ExitStack() as drafts:
+            if self.stats:
+                draft = drafts.enter_context(replacing(self.stats))
+                draft.write_text(stats.model_dump_json(indent=2) + "\n")
+            if result and self.plot:
+                draw(result, rows, drafts.enter_context(replacing(self.plot)), only_row=plot_row)
+            if result and self.table and self.receipt:
+                receipt = result.receipt.model_dump_json(indent=2, exclude_none=True)
+                draft = drafts.enter_context(replacing(self.receipt))
+                draft.write_text(receipt + "\n", encoding="utf-8")
+                write_table(as_table(result), self.table)
+
+    def report(self, result: Result | None, stats: Stats) -> None:
+        if result:
+            receipt = result.receipt
+            done = "Explained" if receipt.background else "Predicted"
+            print(
+                f"{done} {receipt.rows:,} row{'s' * (receipt.rows > 1)} among "
+                f"{len(receipt.parties)} parties, with {receipt.security} security."
+            )
+            if receipt.background:
+                print(f"Background: {receipt.background.description}.")
+                print(f"Each value is within {receipt.error_bound:.1e} of the exact one.")
+            if warning := result.imprecision():
+                print(f"warning: {warning}", file=sys.stderr)
+        sent = decimal(stats.bytes_sent)
+        print(f"Took {stats.seconds:.1f} s and sent {sent} in {stats.rounds:,} rounds.")
+        if written := [
+            str(path) for path in (self.table, self.receipt, self.plot, self.stats) if path
+        ]:
+            print(f"Wrote {', '.join(written)}.")
+
+
+def _same_file(one: Path, other: Path) -> bool:
+    if os.path.exists(one) and os.path.exists(other):
+        return one.samefile(other)
+    return os.path.realpath(one) == os.path.realpath(other)

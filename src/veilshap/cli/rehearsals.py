@@ -1,0 +1,92 @@
+"""Commands that run every party on this machine."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from veilshap.cli.options import (
+    DATA,
+    MODEL,
+    OUT,
+    PartiesOption,
+    PathDependentOption,
+    PlotOption,
+    Security,
+    SecurityOption,
+    StatsOption,
+)
+from veilshap.errors import InputError
+
+BACKGROUND_CHOICE = (
+    "choose one: --background compares with rows that you pick, so the model's owner cannot bend "
+    "the values.\n"
+    "--path-dependent uses counts stored in the model: it is faster, but its owner controls them."
+)
+
+
+def explain(
+    model: Annotated[Path, MODEL],
+    data: Annotated[Path, DATA],
+    out: Annotated[Path, OUT],
+    background: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FILE",
+            help="Rows to compare with. Repeat to pool one from each party, the data owner first.",
+        ),
+    ] = None,
+    more_backgrounds: Annotated[list[Path] | None, Argument(hidden=True, metavar="")] = None,
+    path_dependent: PathDependentOption = False,
+    plot: PlotOption = None,
+    parties: PartiesOption = 2,
+    security: SecurityOption = Security.ACTIVE,
+    stats: StatsOption = None,
+) -> None:
+    """SHAP values for some rows, with each party a process of its own."""
+    # `--background a b` leaves b as an argument.
+    if more_backgrounds and len(background or []) != 1:
+        raise InputError(f"unexpected argument {more_backgrounds[0]}")
+    backgrounds = [*(background or []), *(more_backgrounds or [])]
+    if bool(backgrounds) == path_dependent:
+        raise InputError(BACKGROUND_CHOICE)
+    terms = {"task": "explain", "path_dependent": path_dependent}
+    _rehearse(terms, parties, security, model, data, backgrounds, out, plot, stats)
+
+
+def predict(
+    model: Annotated[Path, MODEL],
+    data: Annotated[Path, DATA],
+    out: Annotated[Path, OUT],
+    parties: PartiesOption = 2,
+    security: SecurityOption = Security.ACTIVE,
+    stats: StatsOption = None,
+) -> None:
+    """Predictions for some rows, with each party a process of its own."""
+    _rehearse({"task": "predict"}, parties, security, model, data, [], out, None, stats)
+
+
+def _rehearse(
+    terms: dict[str, Any],
+    parties: int,
+    security: Security,
+    model: Path,
+    data: Path,
+    backgrounds: list[Path],
+    out: Path,
+    plot: Path | None,
+    stats: Path | None,
+) -> None:
+    from veilshap.cli.outputs import Outputs
+    from veilshap.jobs.progress import Display
+    from veilshap.jobs.rehearsal import Setting, rehearse_model
+
+    outputs = Outputs(out, plot, stats)
+    outputs.check([model, data, *backgrounds])
+    setting = Setting(parties, security.value)
+    with Display() as display:
+        result, costs, rows = rehearse_model(
+            setting, terms, model, data, backgrounds, display.update
+        )
+        outputs.save(result, costs, rows)
+    outputs.report(result, costs)

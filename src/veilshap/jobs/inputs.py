@@ -1,0 +1,59 @@
+"""What one party brings to a job."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from veilshap.models import Model, Schema
+from veilshap.trees.sizes import ModelSizes
+
+
+class ModelFacts(BaseModel, frozen=True, extra="forbid"):
+    """All that the other parties learn about a model."""
+
+    layout: Schema
+    sizes: ModelSizes
+
+
+@dataclass(frozen=True)
+class OwnModel:
+    secret: Model
+    facts: ModelFacts
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows as their owner gave them. Errors call them `source`."""
+
+    cells: Any
+    source: str
+
+    def encode(self, schema: Schema) -> NDArray[np.float64]:
+        return schema.encode(self.cells, self.source)
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Rows that were encoded beforehand, which spares their party's process loading pandas."""
+
+    values: NDArray[np.float64]
+
+    def encode(self, schema: Schema) -> NDArray[np.float64]:
+        return self.values
+
+
+@dataclass(frozen=True)
+class Inputs:
+    model: OwnModel | None = None
+    data: Table | Encoded | None = None
+    background: Table | Encoded | None = None
+
+    @property
+    def rows(self) -> Table | None:
+        """The data as its owner gave it, to show beside a result."""
+        return self.data if isinstance(self.data, Table) else None

@@ -1,0 +1,183 @@
+"""A job: all that the parties agree to before they connect. Nothing in it is secret."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
+
+from veilshap.errors import InputError
+from veilshap.net import identity
+from veilshap.net.agreement import digest
+from veilshap.net.meeting import Address, Member
+
+FORMAT_VERSION = 1
+MOST_ROWS = 5_000_000
+
+
+def party_name(text: str) -> str:
+    """Names end up in file names and messages, so they are plain, and their case does not count."""
+    name = text.strip().lower()
+    if not re.fullmatch(r"[^\W_][\w-]{0,31}", name):
+        raise InputError(f"{text!r} is no party name: use up to 32 letters, digits, - and _")
+    return name
+
+
+def parse_address(text: str) -> Address:
+    try:
+        parts = urlsplit("//" + text.strip())
+        if parts.hostname and parts.port and not parts.path:
+            parts.hostname.encode("idna")
+            return Address(parts.hostname, parts.port)
+    except ValueError:
+        pass
+    raise InputError(f"{text!r} is no address: write HOST:PORT, such as veil.example.org:7441")
+
+
+def _certificate(text: str) -> str:
+    try:
+        return identity.canonical(text)
+    except ValueError:
+        raise InputError("this is no certificate: use the one from `veilshap identity`") from None
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _distinct(values: tuple[str, ...]) -> tuple[str, ...]:
+    for value, count in Counter(values).items():
+        if count > 1:
+            raise InputError(f'"{value}" is listed twice')
+    return values
+
+
+Name = Annotated[str, AfterValidator(party_name)]
+Names = Annotated[
+    tuple[Name, ...],
+    BeforeValidator(_listed),
+    AfterValidator(lambda names: _distinct(tuple(sorted(names)))),
+]
+Security = Literal["active", "passive"]
+
+
+class Terms(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Contact(Terms):
+    certificate: Annotated[str, AfterValidator(_certificate)]
+    address: Address | None = None
+
+    @field_validator("address", mode="before")
+    @classmethod
+    def _parse(cls, value: object) -> object:
+        return value if isinstance(value, Address | None) else parse_address(str(value))
+
+
+class Job(Terms):
+    """What every task has. Parties are numbered in the order of their names."""
+
+    version: int
+    task: str
+    security: Annotated[Security, BeforeValidator(_lower)] = "active"
+    features: Annotated[tuple[str, ...], Field(min_length=1), AfterValidator(_distinct)]
+    recipients: Annotated[Names, Field(min_length=1)]
+    parties: dict[Name, Contact]
+
+    def givers(self) -> Mapping[str, tuple[str, ...]]:
+        """For each input of the task, the parties that give it."""
+        raise NotImplementedError
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(sorted(self.parties))
+
+    def number(self, name: str) -> int:
+        if name not in self.parties:
+            raise InputError(f'the job has no party "{name}", only {", ".join(self.names)}')
+        return self.names.index(name)
+
+    def members(self) -> list[Member]:
+        contacts = sorted(self.parties.items())
+        return [Member(name, contact.certificate, contact.address) for name, contact in contacts]
+
+    def terms(self) -> dict[str, Any]:
+        """The job field by field, the same however its file was laid out."""
+        terms = self.model_dump(mode="json", exclude={"parties"}) | {"parties": self.names}
+        for member in self.members():
+            terms[f"parties.{member.name}.certificate"] = member.certificate
+            terms[f"parties.{member.name}.address"] = member.address
+        return terms
+
+    def digest(self) -> bytes:
+        return digest(self.terms())
+
+    @model_validator(mode="after")
+    def _check_parties(self) -> Self:
+        if len(self.parties) not in (2, 3):
+            raise InputError(f"a job has two or three parties, not {len(self.parties)}")
+        for field, names in {**self.givers(), "recipients": self.recipients}.items():
+            for name in set(names) - set(self.parties):
+                raise InputError(f'{field}: "{name}" is none of {", ".join(self.names)}')
+        members = self.members()
+        if len({member.certificate for member in members}) < len(members):
+            raise InputError("two parties have the same certificate")
+        unreachable = [member.name for member in members if member.address is None]
+        if len(unreachable) > 1:
+            raise InputError(
+                f"{' and '.join(unreachable)} have no address: all parties but one need one"
+            )
+        return self
+
+
+class ModelJob(Job):
+    """One party's model meets another's rows."""
+
+    model: Name
+    data: Name
+    max_rows: Annotated[int, BeforeValidator(lambda count: str(count)), Field(gt=0, le=MOST_ROWS)]
+
+    def givers(self) -> Mapping[str, tuple[str, ...]]:
+        return {"model": (self.model,), "data": (self.data,)}
+
+    def check_row_count(self, rows: int) -> None:
+        if rows > self.max_rows:
+            raise InputError(
+                f"the job allows {self.max_rows:,} rows a run (max_rows), and this makes {rows:,}"
+            )
+
+
+class ExplainJob(ModelJob):
+    background: Names = ()
+    path_dependent: bool = False
+
+    def givers(self) -> Mapping[str, tuple[str, ...]]:
+        return {**super().givers(), "background": self.background}
+
+    @model_validator(mode="after")
+    def _check_background(self) -> Self:
+        if bool(self.background) == self.path_dependent:
+            raise InputError(
+                "set either background, the parties whose rows SHAP compares with, "
+                "or path_dependent = true, which trusts the counts in the owner's model"
+            )
+        return self
+
+
+# Each task also has a module of its name in `veilshap.jobs.tasks`.
+KINDS: Mapping[str, type[Job]] = {"explain": ExplainJob, "predict": ModelJob}

@@ -1,0 +1,115 @@
+"""An owner reads and checks its own files before it connects, so that no error can leak a value."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from veilshap.errors import InputError
+from veilshap.jobs.inputs import Inputs, ModelFacts, OwnModel, Table
+from veilshap.jobs.job import Job, ModelJob, parse_address, party_name
+from veilshap.jobs.jobfile import read_job, read_text
+from veilshap.jobs.party import Seat
+from veilshap.models import Model, Schema, load_model
+from veilshap.net.agreement import MOST_ANNOUNCED_BYTES
+from veilshap.net.identity import Identity, expiry
+from veilshap.tables import read_table
+from veilshap.tables.columns import find_columns, quoted
+from veilshap.trees.sizes import measure
+
+_LONGEST_TIMEOUT = 7 * 24 * 3600
+
+
+def load_seat(
+    path: Path, name: str, *, key: Path | None, timeout: float, listen: str | None
+) -> Seat:
+    """The job in a file, as the party `name` takes part in it."""
+    job = read_job(path)
+    name = party_name(name)
+    job.number(name)
+    if not 0 < timeout <= _LONGEST_TIMEOUT:
+        raise InputError(f"the time-out must be above 0 and at most {_LONGEST_TIMEOUT} seconds")
+    for member in job.members():
+        if (end := expiry(member.certificate)) < datetime.now(UTC):
+            raise InputError(
+                f"{path}: {member.name}'s certificate expired on {end:%Y-%m-%d}. "
+                "They need a new one from `veilshap identity`."
+            )
+    key = key or find_key(name, path)
+    identity = Identity(read_text(key), job.parties[name].certificate)
+    try:
+        matches = identity.key_matches()
+    except ValueError:
+        raise InputError(f"{key} is not a key from `veilshap identity`") from None
+    if not matches:
+        raise InputError(f"{key} does not belong to {name}'s certificate in {path}")
+    return Seat(job, name, identity, timeout, parse_address(listen) if listen else None)
+
+
+def find_key(name: str, job_file: Path) -> Path:
+    for folder in (Path(), job_file.parent):
+        if (key := folder / f"{name}.key").exists():
+            return key
+    raise InputError(f"{name}.key is neither here nor beside the job file: give it with --key")
+
+
+def load_inputs(seat: Seat, given: Mapping[str, Any]) -> Inputs:
+    """The inputs that the job asks of this party, from paths or objects. None means not given."""
+    job = seat.job
+    for kind, source in given.items():
+        givers = job.givers().get(kind, ())
+        if source is None and seat.name in givers:
+            raise InputError(f"in this job {seat.name} gives the {kind}, and it is missing")
+        if source is not None and seat.name not in givers:
+            others = f": {' and '.join(givers)} does" if givers else ""
+            raise InputError(f"in this job {seat.name} gives no {kind}{others}")
+    model, data, background = (given.get(kind) for kind in ("model", "data", "background"))
+    inputs = Inputs(
+        None if model is None else own_model(load_model(model), job.features),
+        None if data is None else _table_for(job, data, "data"),
+        None if background is None else _table_for(job, background, "background"),
+    )
+    if isinstance(job, ModelJob) and inputs.rows:
+        job.check_row_count(len(inputs.rows.cells))
+    return inputs
+
+
+def load_table(source: Any, label: str) -> Table:
+    """A file, named by its path, or an object, named by `label`."""
+    if isinstance(source, str | os.PathLike):
+        return Table(read_table(source), str(source))
+    return Table(source, label)
+
+
+def _table_for(job: Job, source: Any, label: str) -> Table:
+    """Only the agreed columns. What their cells must be is known once the model is announced."""
+    table = load_table(source, label)
+    columns = Schema(features=job.features, categories=(None,) * len(job.features), outputs=("",))
+    return Table(columns.select(table.cells, table.source), table.source)
+
+
+def own_model(model: Model, features: Sequence[str]) -> OwnModel:
+    """The model with its features named as the job names them, and measured against the limits."""
+    schema = model.schema
+    if schema.named:
+        listed = pd.DataFrame(columns=list(features))
+        places = find_columns(listed, schema.features, "the job", needed_by="the model")
+        for place in set(range(len(features))) - set(places):
+            raise InputError(f"the model lacks the job's feature {quoted(features[place])}")
+        features = [features[place] for place in places]
+    elif len(features) != len(schema.features):
+        raise InputError(
+            f"the job lists {len(features)} features and the model takes {len(schema.features)}"
+        )
+    schema = schema.model_copy(update={"features": tuple(features), "named": True})
+    facts = ModelFacts(layout=schema, sizes=measure(model))
+    if len(facts.model_dump_json().encode()) > MOST_ANNOUNCED_BYTES:
+        raise InputError(
+            "the model's names and category labels take more than the limit of "
+            f"{MOST_ANNOUNCED_BYTES >> 20} MiB"
+        )
+    return OwnModel(replace(model, schema=schema), facts)

@@ -1,0 +1,100 @@
+"""A secret model, prepared once and applied to each batch of the data owner's rows."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field
+
+from veilshap import engines
+from veilshap.crypto.checks import require
+from veilshap.jobs.inputs import Inputs, ModelFacts
+from veilshap.jobs.job import MOST_ROWS, ModelJob
+from veilshap.jobs.party import Party
+from veilshap.jobs.results import Receipt, Result
+from veilshap.net.identity import fingerprint
+from veilshap.trees.rows import Rows
+from veilshap.trees.sharing import SecretModel, share_model
+
+
+class RowCount(BaseModel, frozen=True, extra="forbid"):
+    """The size of the next batch. Zero ends the run."""
+
+    rows: int = Field(ge=0, le=MOST_ROWS, strict=True)
+
+
+class Batches(ABC):
+    def __init__(self, party: Party, inputs: Inputs) -> None:
+        assert isinstance(party.job, ModelJob)
+        self.party = party
+        self.job = party.job
+        self.recipients = [self.job.number(name) for name in self.job.recipients]
+        self.rows_done = 0
+        self._inputs = inputs
+        own_facts = inputs.model.facts if inputs.model else None
+        facts = party.announce(self.job.model, ModelFacts, own_facts)
+        self.schema, self.sizes = facts.layout, facts.sizes
+        agreed = self.schema.named and set(self.schema.features) == set(self.job.features)
+        require("agreed features", agreed, self.job.model)
+        shape = len(self.schema.features), len(self.schema.outputs)
+        require(
+            "consistent sizes", shape == (self.sizes.features, self.sizes.outputs), self.job.model
+        )
+
+    @abstractmethod
+    def compute(self, rows: Rows) -> Result | None:
+        """One batch's result, at its recipients."""
+
+    def run(self) -> Result | None:
+        """The whole job. The data owner has one batch; the others serve as many as come."""
+        if self._inputs.data:
+            result = self.submit(self._inputs.data.encode(self.schema))
+            self.finish()
+            return result
+        results = []
+        while (rows := self.announce_rows(self.job.data, None)).count:
+            require("row limit", self.rows_done + rows.count <= self.job.max_rows, self.job.data)
+            if result := self._compute_counted(rows):
+                results.append(result)
+        require("at least one row", self.rows_done > 0, self.job.data)
+        return Result.joined(results) if results else None
+
+    def submit(self, values: NDArray[np.float64]) -> Result | None:
+        """The data owner's next batch."""
+        return self._compute_counted(self.announce_rows(self.job.data, values))
+
+    def finish(self) -> None:
+        """The data owner has no more batches."""
+        self.party.announce(self.job.data, RowCount, RowCount(rows=0))
+
+    def announce_rows(self, owner: str, values: NDArray[np.float64] | None) -> Rows:
+        own_count = None if values is None else RowCount(rows=len(values))
+        count = self.party.announce(owner, RowCount, own_count).rows
+        return Rows(self.job.number(owner), count, values)
+
+    @cached_property
+    def model(self) -> SecretModel:
+        """Shared on first use, when every owner has encoded its rows and none can withdraw."""
+        self.party.progress("Sharing the model", 0, 1)
+        engine = engines.protocol(len(self.job.parties), self.job.security)(self.party.network)
+        own = self._inputs.model.secret if self._inputs.model else None
+        return share_model(engine, self.job.number(self.job.model), self.sizes, own)
+
+    def receipt(self, rows: Rows) -> Receipt:
+        return Receipt(
+            job_digest=self.job.digest().hex(),
+            run_id=self.party.network.run_id.hex(),
+            task=self.job.task,
+            security=self.job.security,
+            parties={m.name: fingerprint(m.certificate) for m in self.job.members()},
+            model_owner=self.job.model,
+            data_owner=self.job.data,
+            recipients=self.job.recipients,
+            model_sizes=self.sizes,
+            rows=rows.count,
+        )
+
+    def _compute_counted(self, rows: Rows) -> Result | None:
+        self.rows_done += rows.count
+        return self.compute(rows)

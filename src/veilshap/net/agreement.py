@@ -1,0 +1,98 @@
+"""The public things that parties settle outside the engines: terms, the run's id and sizes."""
+
+import hashlib
+import json
+import secrets
+from collections.abc import Mapping
+from typing import TypeVar
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from veilshap.errors import CheatingDetected, InputError
+from veilshap.net.channel import Channel
+from veilshap.net.network import Network
+
+# Raise this with every change to what any layer sends. The frame that carries it never changes.
+PROTOCOL_VERSION = 1
+
+MOST_ANNOUNCED_BYTES = 1 << 24
+_MOST_TERMS_BYTES = 1 << 16
+_NONCE_BYTES = 32
+
+Public = TypeVar("Public", bound=BaseModel)
+
+
+def digest(terms: object) -> bytes:
+    return hashlib.sha256(json.dumps(terms, sort_keys=True).encode()).digest()
+
+
+def compare_terms(channel: Channel, terms: Mapping[str, object]) -> None:
+    """Refuse a peer with another protocol version or another job, naming the fields that differ.
+
+    Only digests of the fields travel, and no text from the peer is ever shown.
+    """
+    version = int.from_bytes(channel.exchange(PROTOCOL_VERSION.to_bytes(4, "little")), "little")
+    if version != PROTOCOL_VERSION:
+        raise InputError(
+            f"{channel.peer} speaks protocol version {version} and we speak {PROTOCOL_VERSION}. "
+            "Install the same release of veilshap on all sides."
+        )
+    ours = {field: digest(value).hex() for field, value in terms.items()}
+    channel.send(json.dumps(ours).encode())
+    try:
+        theirs = TypeAdapter(dict[str, str]).validate_json(
+            channel.receive_at_most(_MOST_TERMS_BYTES)
+        )
+    except ValidationError:
+        raise CheatingDetected("well-formed announcement", channel.peer) from None
+    if theirs != ours:
+        fields = [f'"{field}"' for field in ours if theirs.get(field) != ours[field]]
+        raise InputError(
+            f"{channel.peer}'s copy of the job differs from ours in "
+            f"{', '.join(fields) or 'a field that ours lacks'}"
+        )
+
+
+def agree_run_id(network: Network, job_digest: bytes) -> None:
+    """Fresh if any one party is honest. The last to speak can bias it, so it is no public coin."""
+    nonces = {network.me: secrets.token_bytes(_NONCE_BYTES)}
+    for channel in network.channels.values():
+        channel.send(nonces[network.me])
+    for peer, channel in network.channels.items():
+        nonces[peer] = channel.receive(_NONCE_BYTES)
+    transcript = b"".join(nonces[party] for party in sorted(nonces))
+    network.run_id = hashlib.sha256(b"veilshap run" + job_digest + transcript).digest()
+    if len(network.channels) > 1:
+        _compare_views(network, network.run_id, "same run id")
+
+
+def announce(network: Network, speaker: int, kind: type[Public], value: Public | None) -> Public:
+    """A public value that `speaker` alone gives, validated and the same at all parties."""
+    if network.me == speaker:
+        assert value is not None
+        text = value.model_dump_json().encode()
+        for channel in network.channels.values():
+            channel.send(text)
+    else:
+        text = network.channels[speaker].receive_at_most(MOST_ANNOUNCED_BYTES)
+    if len(network.channels) > 1:
+        _compare_views(network, hashlib.sha256(text).digest(), "same announcement")
+    try:
+        return kind.model_validate_json(text)
+    except (ValidationError, InputError):
+        raise CheatingDetected("well-formed announcement", network.names[speaker]) from None
+
+
+def confirm_end(network: Network) -> None:
+    """Learn that every peer has finished with all its checks passed."""
+    _compare_views(network, network.run_id, "end of run")
+
+
+def _compare_views(network: Network, view: bytes, check: str) -> None:
+    """Guards against a party that tells its two peers different things."""
+    for channel in network.channels.values():
+        channel.send(view)
+    for channel in network.channels.values():
+        if channel.receive(len(view)) != view:
+            # With three parties, the one whose view differs may be the one that was lied to.
+            raise CheatingDetected(check, " or ".join(c.peer for c in network.channels.values()))
