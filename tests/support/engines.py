@@ -1,7 +1,7 @@
 """Runs one test body on every engine."""
 
 from support.parties import run_parties
-from veilshap.engines import ClearEngine, start
+from veilshap.engines import ClearEngine, protocol
 
 SETTINGS = ["clear", "2-passive", "2-active"]  # and "<parties>-<security>", such as "2-active"
 
@@ -17,9 +17,8 @@ def run_on(setting, body):
     parties, security = setting.split("-")
 
     def party(network):
-        return body(
-            start(network, security), lambda owner, value: value if owner == network.me else None
-        )
+        engine = protocol(int(parties), security)(network)
+        return body(engine, lambda owner, value: value if owner == network.me else None)
 
     results = run_parties(*[party] * int(parties))
     for result in results:

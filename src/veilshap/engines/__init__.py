@@ -1,11 +1,13 @@
 """Engines evaluate Boolean circuits on secret bits. Nothing above them asks which one runs."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from veilshap.engines.bits import Bits, broadcast, concatenate, public, stack, together, zeros
 from veilshap.engines.clear import ClearEngine
 from veilshap.engines.engine import Costs, Engine
 from veilshap.engines.vectors import Vectors, matmul, pack
+from veilshap.errors import InputError
 from veilshap.net.network import Network
 
 __all__ = [
@@ -18,17 +20,18 @@ __all__ = [
     "concatenate",
     "matmul",
     "pack",
+    "protocol",
     "public",
     "stack",
-    "start",
     "together",
     "zeros",
 ]
 
 
-def start(network: Network, security: Literal["active", "passive"]) -> Engine:
-    """This party's engine for the parties of `network`."""
+def protocol(parties: int, security: Literal["active", "passive"]) -> Callable[[Network], Engine]:
+    """What starts a party's engine on a network. Its kernels are loaded by the time it returns."""
+    if parties != 2:
+        raise InputError(f"there is no protocol for {parties} parties")
     from veilshap.engines import two_party
 
-    protocol = {"active": two_party.ActiveEngine, "passive": two_party.PassiveEngine}[security]
-    return protocol(network)
+    return {"active": two_party.ActiveEngine, "passive": two_party.PassiveEngine}[security]

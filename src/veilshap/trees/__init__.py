@@ -1,0 +1,1 @@
+"""Oblivious algorithms on secret tree models. No protocol is in sight here."""

@@ -1,0 +1,67 @@
+"""Which way to solve the leaves' games, by counting gates.
+
+The ways round differently, so the choice rests on public sizes alone and never on the engine.
+"""
+
+from veilshap.trees.ensemble import WIDTH
+from veilshap.trees.games import denominator
+from veilshap.trees.integral import SUM_BITS, Grouping
+from veilshap.trees.sizes import ModelSizes
+
+#: The most bits of tables to keep for a whole model.
+STORED_BITS = 2**31 + 2**29
+_PRODUCT = 1250
+#: A bit of a table that a look-up passes over, in gates.
+_PASSED = 0.01
+
+
+def table_gates(slots: int, rows: int, background: int | None) -> float:
+    """For one leaf, like the functions below."""
+    patterns, adder = 2**slots, WIDTH + denominator(slots).bit_length()
+    worth = _PRODUCT if background is None else 2 * (background + WIDTH * background.bit_length())
+    setup = patterns * (worth + (1.5 * slots + 2.5) * adder)
+    return setup + rows * patterns * (1 + _PASSED * slots * WIDTH)
+
+
+def pair_gates(slots: int, rows: int, background: int) -> float:
+    weight_bits = denominator(slots).bit_length()
+    pair = 2 * slots + weight_bits * (2 * slots + 3 + 2 * _PASSED * slots)
+    product = min(_PRODUCT, 2 * WIDTH * (weight_bits + background.bit_length()))
+    return 3 * slots * background + rows * (background * pair + slots * (product + 2 * WIDTH))
+
+
+def integral_gates(grouping: Grouping, rows: int) -> float:
+    slots, points = grouping.slots, grouping.points
+    products = sum(2 ** (len(group) + 1) - 4 for group in grouping.by_condition) + 2
+    entries = sum(2 ** len(group) for group in grouping.by_point)
+    entry = (slots + 1) * SUM_BITS
+    setup = _PRODUCT * (slots * (2.1 * points + 1) + products * points) + entries * entry
+    look_ups = WIDTH * (entries * (1 + _PASSED * entry) + 1.6 * grouping.point_groups * entry)
+    return setup + rows * (_PRODUCT * points * (grouping.condition_groups - 1) + look_ups)
+
+
+def best_grouping(sizes: ModelSizes, rows: int) -> Grouping:
+    slots = sizes.slots
+    options = [
+        Grouping(slots, conditions, points)
+        for conditions in range(-(-slots // 8), slots + 1)
+        for points in range(-(-slots // 16), (slots + 1) // 2 + 1)
+    ]
+    return min(
+        options,
+        key=lambda grouping: (
+            max(grouping.stored_bits * sizes.all_leaves, STORED_BITS),
+            integral_gates(grouping, rows),
+        ),
+    )
+
+
+def prefers_tables(sizes: ModelSizes, rows: int, background: int | None) -> bool:
+    slots = sizes.slots
+    if sizes.all_leaves * slots * WIDTH << slots > STORED_BITS:
+        return False
+    if background is None:
+        other = integral_gates(best_grouping(sizes, rows), rows)
+    else:
+        other = pair_gates(slots, rows, background)
+    return table_gates(slots, rows, background) <= other

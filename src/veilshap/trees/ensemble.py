@@ -1,0 +1,165 @@
+"""A secret tree ensemble: raw bits, and the rules that they mean.
+
+Every bit string is a valid ensemble. Each leaf is a rule of its own, which adds its value when a
+row meets all its conditions. Nothing that must agree with something else is taken on trust: which
+tests count, which conditions share a feature and where attributions go are all derived here.
+"""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from veilshap.circuits import routes
+from veilshap.circuits.fixed import multiply
+from veilshap.circuits.floats import Floats
+from veilshap.circuits.integers import less_equal
+from veilshap.circuits.logic import all_of, any_of, equal, keep, one_hot, where
+from veilshap.circuits.numbers import constant, resize
+from veilshap.circuits.sums import total
+from veilshap.circuits.wiring import ChainedWiring, PublicWiring, SecretWiring, Wiring
+from veilshap.engines import Bits, concatenate, matmul, pack, stack
+from veilshap.trees.sizes import ModelSizes
+
+#: Numbers have this many bits: cover ratios in [0, 1], and leaf values with a bit of headroom.
+WIDTH = 32
+FRACTION = WIDTH - 1
+Shapes = dict[str, tuple[int, ...]]
+
+
+def raw_shapes(sizes: ModelSizes) -> Shapes:
+    """The raw bits of one ensemble."""
+    features, comparisons = sizes.features, sizes.comparisons
+    slots, tests = (sizes.slots, sizes.leaves), (sizes.tests_per_slot, sizes.slots, sizes.leaves)
+    shapes: Shapes = {
+        "fetch": (sum(routes.control_counts(features, comparisons)),),
+        "thresholds": (sizes.float_bits, comparisons),
+        "if_missing": (comparisons,),
+        "used": tests,
+        "wanted": tests,
+        "ratios": (WIDTH, *slots),
+        "values": (FRACTION, sizes.leaves),
+    }
+    if sizes.category_bits:
+        shapes["categories"] = (comparisons, 2**sizes.category_bits)
+    if sizes.layout == "sparse":
+        shapes["tests"] = (sum(routes.control_counts(comparisons, int(np.prod(tests)))),)
+        shapes["credit"] = (sum(routes.control_counts(features, int(np.prod(slots)))),)
+    return shapes
+
+
+def complete_paths(leaves: int, depth: int) -> np.ndarray:
+    """The comparison above each leaf at each level, in complete trees: (depth, leaves)."""
+    tree, leaf = np.divmod(np.arange(leaves), 2**depth)
+    level = np.arange(depth)[:, None]
+    return tree * (2**depth - 1) + 2**level - 1 + (leaf >> (depth - level))
+
+
+class Ensemble:
+    """`fetch` ties comparisons to features, `tests` ties each slot's tests to comparisons, and
+    `credit` ties slots to the features that get their attributions."""
+
+    def __init__(self, sizes: ModelSizes, raw: Mapping[str, Bits]) -> None:
+        self.sizes, self.raw = sizes, raw
+        features, slots = sizes.features, sizes.slots * sizes.leaves
+        self.fetch: Wiring = SecretWiring(features, sizes.comparisons, raw["fetch"])
+        self.tests: Wiring
+        self.credit: Wiring
+        if sizes.layout == "complete":
+            self.tests = PublicWiring(complete_paths(sizes.leaves, sizes.slots).reshape(-1))
+            self.credit = ChainedWiring(self.fetch, self.tests)
+        else:
+            self.tests = SecretWiring(sizes.comparisons, 2 * slots, raw["tests"])
+            self.credit = SecretWiring(features, slots, raw["credit"])
+        self.values = resize(raw["values"], WIDTH, signed=True)
+        self._live, self._features = self._trace_features()
+
+    def _trace_features(self) -> tuple[Bits, Bits]:
+        """Which tests count (tests, slots, leaves), and each slot's feature (bits, slots, leaves).
+
+        Public feature numbers take the same wires as the data. A test counts only if it reads the
+        feature that its slot credits. Number 0 is no feature, for a slot without such a test.
+        """
+        sizes, shape = self.sizes, self.raw["used"].shape
+        numbers = constant(np.arange(sizes.features) + 1, sizes.features.bit_length())
+        read = self.tests.gather(self.fetch.gather(numbers.transpose(1, 0)))
+        credited = self.credit.gather(numbers.transpose(1, 0)).transpose(1, 0)
+        credited = credited.reshape(-1, 1, *shape[1:])
+        agree = equal(read.transpose(1, 0).reshape(-1, *shape), credited)
+        live = self.raw["used"] & agree & any_of(credited)
+        return live, credited[:, 0] & any_of(live)
+
+    def _in_categories(self, codes: Bits) -> Bits:
+        """Each comparison's category bit at the low bits of its value: (comparisons, rows)."""
+        half = (len(codes) + 1) // 2
+        table = self.raw["categories"].reshape(codes.shape[1], -1, 2**half)
+        found = matmul(table, pack(one_hot(codes[:half]).moveaxis(0, 1), table)).unpack()
+        found = found.moveaxis(1, 0)
+        for bit in codes[half:]:
+            found = where(bit, found[1::2], found[::2])
+        return found[0]
+
+    def decisions(self, rows: Floats) -> Bits:
+        """Whether each comparison holds, for rows (features, rows): (comparisons, rows)."""
+        cells = concatenate([rows.codes, rows.missing[None]])
+        fetched = self.fetch.gather(cells.moveaxis(0, 1)).moveaxis(1, 0)
+        codes, missing = fetched[:-1], fetched[-1]
+        holds = less_equal(codes, self.raw["thresholds"][..., None])
+        if self.sizes.category_bits:
+            holds ^= self._in_categories(codes[: self.sizes.category_bits])
+        return where(missing, self.raw["if_missing"][:, None], holds)
+
+    def _failed_tests(self, rows: Floats) -> Bits:
+        """(tests, slots, leaves, rows)."""
+        outcomes = self.tests.gather(self.decisions(rows)).reshape(*self._live.shape, -1)
+        return keep(self._live, outcomes ^ self.raw["wanted"][..., None])
+
+    def predict(self, rows: Floats) -> Bits:
+        """The sum of the values of the leaves that each row reaches: (bits, rows)."""
+        failed = self._failed_tests(rows)
+        reached = all_of(~failed.reshape(-1, *failed.shape[2:]))
+        values = matmul(self.values.transpose(1, 0)[..., None], pack(reached[:, None], self.values))
+        return total(values.unpack().moveaxis(1, 0), signed=True)
+
+    @cached_property
+    def _merges(self) -> Bits:
+        """Whether slot `i` is the first with the feature of slot `j`: (i, j, leaves)."""
+        count, features = self.sizes.slots, self._features
+        i, j = np.triu_indices(count, 1)
+        pair = np.full((count, count), len(i))
+        pair[i, j] = np.arange(len(i))
+        pair[np.diag_indices(count)] = len(i) + 1
+        never_and_always = constant([[0], [1]], 1)[0].broadcast_to((2, self.sizes.leaves))
+        same = concatenate([equal(features[:, i], features[:, j]), never_and_always])
+        earlier = same[np.where(pair > len(i), len(i), pair).reshape(-1)].reshape(count, count, -1)
+        return same[pair.reshape(-1)].reshape(count, count, -1) & all_of(~earlier)[:, None]
+
+    def failures(self, rows: Floats) -> Bits:
+        """Which conditions each row fails: (slots, leaves, rows).
+
+        Conditions on one feature count in the first of their slots, and the others always hold.
+        """
+        failed, count = any_of(self._failed_tests(rows)), self.sizes.slots
+        gap, first = np.nonzero(np.add.outer(np.arange(count), np.arange(count)) < count)
+        merges = self._merges.reshape(count * count, -1)[first * count + first + gap]
+        moved = keep(merges, failed[first + gap])
+        failed = moved[:count]
+        for distance in range(1, count):
+            later = moved[gap == distance]
+            failed = concatenate([failed[: len(later)] | later, failed[len(later) :]])
+        return failed
+
+    @cached_property
+    def ratios(self) -> Bits:
+        """The cover ratios of the conditions of `failures`: (WIDTH, slots, leaves)."""
+        raw, one = self.raw["ratios"], constant([2**FRACTION], WIDTH)
+        whole = raw[-1] | ~any_of(self._features)
+        ratios = concatenate([raw[:-1] & ~whole, whole[None]]).moveaxis(1, 0)
+        done = []
+        for slot in reversed(range(1, len(ratios))):
+            into, own, ratios = self._merges[: slot + 1, slot, None], ratios[slot], ratios[:slot]
+            target = (into[:-1] & ratios).parity()
+            product = multiply(target, own, WIDTH, signed=False, drop=FRACTION)
+            ratios ^= into[:-1] & (product ^ target)
+            done.append(where(into[-1], own, one))
+        return stack([ratios[0], *done[::-1]]).moveaxis(0, 1)

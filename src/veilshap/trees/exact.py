@@ -1,0 +1,101 @@
+"""Exact SHAP values of one ensemble: solve every leaf's game, and add the results up by feature."""
+
+from collections.abc import Iterator
+
+from veilshap.circuits.floats import Floats
+from veilshap.circuits.sums import total
+from veilshap.engines import Bits, concatenate
+from veilshap.trees.choice import best_grouping, prefers_tables
+from veilshap.trees.ensemble import WIDTH, Ensemble
+from veilshap.trees.games import Games
+from veilshap.trees.integral import Integral
+from veilshap.trees.pairs import Pairs
+from veilshap.trees.tables import PatternCounts, Tables
+
+
+def _even_slices(count: int, most: int) -> list[slice]:
+    step = -(-count // -(-count // max(1, most)))
+    return [slice(start, min(count, start + step)) for start in range(0, count, step)]
+
+
+class ExactShap:
+    """Against a background of `background` rows or, if that is None, path-dependent.
+
+    Call `absorb` with each chunk of the background, then run through `prepare`.
+    """
+
+    def __init__(
+        self, ensemble: Ensemble, chunk_bits: int, background: int | None, rows: int
+    ) -> None:
+        sizes, values = ensemble.sizes, ensemble.values
+        self._ensemble, self._chunk_bits = ensemble, chunk_bits
+        self._tabled = prefers_tables(sizes, rows, background)
+        if self._tabled:
+            footprint = Tables.setup_footprint(sizes.slots)
+        elif background is None:
+            self._grouping = best_grouping(sizes, rows)
+            footprint = max(self._grouping.stored_bits, self._grouping.footprint)
+        else:
+            footprint = Pairs.setup_footprint(sizes.slots, background)
+        self.blocks = _even_slices(sizes.leaves, chunk_bits // footprint)
+        self.bits_per_row = sizes.leaves * sizes.slots * WIDTH
+        self.bits_per_background_row = sizes.leaves * sizes.slots * max(4, sizes.slots // 2)
+        self._summaries = [
+            PatternCounts(values[:, block], background)
+            if self._tabled
+            else Pairs(values[:, block], sizes.slots, background)
+            for block in self.blocks
+            if background is not None
+        ]
+        self._games: list[Games] = []
+
+    def absorb(self, background: Floats) -> None:
+        failures = self._ensemble.failures(background)
+        slots, _, rows = failures.shape
+        for block, summary in zip(self.blocks, self._summaries, strict=True):
+            footprint = (block.stop - block.start) * (2**slots if self._tabled else 4 * slots)
+            for some in _even_slices(rows, self._chunk_bits // footprint):
+                summary.absorb(failures[:, block, some])
+
+    def prepare(self) -> Iterator[None]:
+        """Solve the games, and pause after each block of leaves."""
+        ensemble = self._ensemble
+        for block in self.blocks:
+            if self._summaries:
+                self._games.append(self._summaries.pop(0).finish())
+            elif self._tabled:
+                self._games.append(
+                    Tables.from_covers(ensemble.values[:, block], ensemble.ratios[..., block])
+                )
+            else:
+                self._games.append(
+                    Integral(ensemble.values[:, block], ensemble.ratios[..., block], self._grouping)
+                )
+            yield
+
+    @property
+    def unit(self) -> float:
+        """What 1 in `attributions` is worth, in the units of the leaf values."""
+        return self._games[0].unit
+
+    @property
+    def error(self) -> float:
+        """The most that an attribution is off by: each leaf credits a feature at most once."""
+        return self._ensemble.sizes.leaves * self._games[0].error
+
+    def base(self) -> Bits:
+        """The expected value (bits,), in units of `games.unit_of_shares(background or 1)`."""
+        return total(concatenate([games.base for games in self._games], axis=1), signed=True)
+
+    def attributions(self, rows: Floats) -> Bits:
+        """(bits, features, rows)."""
+        failures = self._ensemble.failures(rows)
+        count, by_block = failures.shape[2], []
+        for block, games in zip(self.blocks, self._games, strict=True):
+            most = self._chunk_bits // ((block.stop - block.start) * games.footprint)
+            some = [
+                games.attributions(failures[:, block, part]) for part in _even_slices(count, most)
+            ]
+            by_block.append(concatenate(some, axis=3))
+        by_slot = concatenate(by_block, axis=2).reshape(WIDTH, -1, count)
+        return self._ensemble.credit.scatter(by_slot)

@@ -1,0 +1,44 @@
+"""Explaining a plaintext model through an engine. Party 0 has the model and party 1 the rows."""
+
+import numpy as np
+from support.engines import run_on
+
+from veilshap.trees.explain import Explainer
+from veilshap.trees.predict import predict
+from veilshap.trees.rows import Rows
+from veilshap.trees.sharing import share_model
+from veilshap.trees.sizes import measure
+
+
+def explaining(model, rows, background=None, expected_rows=None):
+    """A body for `run_on`, whose result is the attributions and the predictions."""
+    sizes = measure(model)
+
+    def body(engine, mine):
+        secret = share_model(engine, 0, sizes, mine(0, model))
+        own = Rows(1, len(rows), mine(1, rows))
+        pool = None if background is None else [Rows(1, len(background), mine(1, background))]
+        explainer = Explainer(secret, pool, expected_rows=expected_rows or len(rows))
+        return explainer.explain(own, [1]), predict(secret, own, [1])
+
+    return body
+
+
+def explained(model, rows, background=None, *, setting="clear", expected_rows=None):
+    return run_on(setting, explaining(model, rows, background, expected_rows))[1]
+
+
+def awkward_rows(model, rows, count, *, missing=True, seed=0):
+    """Some of the rows, with cells on thresholds, one float above them, infinite or missing."""
+    rng, kind = np.random.default_rng(seed), f"f{model.schema.float_bits // 8}"
+    rows = rows[rng.choice(len(rows), count)]
+    trees = [tree for trees in model.trees for tree in trees]
+    for feature, labels in enumerate(model.schema.categories):
+        cuts = np.concatenate([tree.threshold[tree.feature == feature] for tree in trees])
+        cuts = cuts[np.abs(cuts) < 1e30].astype(kind)
+        odd = np.r_[cuts, np.nextafter(cuts, np.array(np.inf, kind)), -0.0]
+        if labels is None:
+            changed = rng.random(count) < 0.5
+            rows[changed, feature] = rng.choice(odd, changed.sum())
+    rows[rng.random(rows.shape) < 0.1 * missing] = np.nan
+    return rows
