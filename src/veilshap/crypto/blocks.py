@@ -71,6 +71,19 @@ def _store(typing: Any, array: Any, index: Any, value: Any) -> Any:
     return types.void(array, types.int64, block), generate
 
 
+def _prefetch(typing: Any, array: Any, word: Any) -> Any:
+    """Start fetching the cache line of a word. One past the array's end does no harm."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        pointer = address(context, builder, array, values[0], values[1], ir.IntType(8))
+        read, second_level, data = (ir.IntType(32)(flag) for flag in (0, 2, 1))
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, *[ir.IntType(32)] * 3])
+        hint = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        builder.call(hint, [pointer, read, second_level, data])
+
+    return types.void(array, types.int64), generate
+
+
 def _emit_spread(builder: Any, value: Any) -> Any:
     """All ones if bit 0 of a block is set, else zero, without a branch."""
     bit = builder.and_(shuffle(builder, value, value, [0, 0]), ir.Constant(VECTOR, [1, 1]))
@@ -79,6 +92,7 @@ def _emit_spread(builder: Any, value: Any) -> Any:
 
 load: Any = intrinsic(_load)
 store: Any = intrinsic(_store)
+prefetch: Any = intrinsic(_prefetch)
 pair = operation(block, types.uint64, types.uint64)(emit_pair)
 spread = operation(block, block)(_emit_spread)
 

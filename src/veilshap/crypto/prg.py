@@ -1,7 +1,7 @@
 """Random bits from AES-128 in counter mode."""
 
 import secrets
-from functools import cache
+from collections.abc import Sequence
 
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
@@ -10,19 +10,15 @@ from numpy.typing import NDArray
 from veilshap.crypto import Words
 
 SEED_BYTES = 16
-_PIECE_BYTES = 1 << 16
-
-
-@cache
-def _zeros() -> memoryview:
-    return memoryview(bytes(_PIECE_BYTES))
+_ZEROS = memoryview(bytes(1 << 16))
 
 
 class Prg:
     """One endless stream. Two holders of a seed see the same stream, however they cut it up."""
 
     def __init__(self, seed: bytes) -> None:
-        self._encrypt = Cipher(algorithms.AES128(seed), modes.CTR(bytes(16))).encryptor()
+        cipher = Cipher(algorithms.AES128(seed), modes.CTR(bytes(16)))
+        self._encrypt = cipher.encryptor().update_into
 
     @classmethod
     def fresh(cls) -> "Prg":
@@ -31,11 +27,16 @@ class Prg:
 
     def fill(self, buffer: memoryview) -> None:
         """Overwrite a view of bytes."""
-        zeros = _zeros()
-        while len(buffer) > _PIECE_BYTES:
-            self._encrypt.update_into(zeros, buffer)
-            buffer = buffer[_PIECE_BYTES:]
-        self._encrypt.update_into(zeros[: len(buffer)], buffer)
+        for start in range(0, len(buffer), len(_ZEROS)):
+            self._encrypt(_ZEROS[: len(buffer) - start], buffer[start:])
+
+    @staticmethod
+    def fill_each(streams: Sequence["Prg"], buffers: Sequence[memoryview]) -> None:
+        """`fill` with less overhead, for buffers of one size, at most 64 KiB."""
+        zeros = _ZEROS[: len(buffers[0])]
+        assert len(zeros) == len(buffers[0])
+        for stream, buffer in zip(streams, buffers, strict=True):
+            stream._encrypt(zeros, buffer)
 
     def words(self, *shape: int) -> Words:
         words = np.empty(shape, np.uint64)

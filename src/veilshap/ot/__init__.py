@@ -7,3 +7,8 @@ from veilshap.net.network import Network
 def other_party(network: Network) -> Channel:
     [channel] = network.channels.values()
     return channel
+
+
+def spans(count: int, step: int) -> list[slice]:
+    """Cut `range(count)` into pieces of at most `step`."""
+    return [slice(start, min(count, start + step)) for start in range(0, count, step)]

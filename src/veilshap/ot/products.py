@@ -7,7 +7,6 @@ c S, and the receiver adds c times its own share. This is a half gate of Zahur, 
 A sender that adds an error E to G adds c E to the product. Callers check for that, or trust it.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +20,7 @@ from veilshap.crypto.prg import SEED_BYTES
 from veilshap.crypto.tweakable import TweakableHash
 from veilshap.jit import kernel, reads, writes
 from veilshap.net.network import Network
-from veilshap.ot import other_party
+from veilshap.ot import other_party, spans
 
 Indices = NDArray[np.int64]
 
@@ -45,10 +44,8 @@ class Products(NamedTuple):
     def blocks(self) -> int:
         return self.strings.shape[1]
 
-    def pieces(self) -> Iterator[slice]:
-        step = max(1, PIECE_BLOCKS // self.blocks)
-        for start in range(0, len(self.sources), step):
-            yield slice(start, min(len(self.sources), start + step))
+    def pieces(self) -> list[slice]:
+        return spans(len(self.sources), max(1, PIECE_BLOCKS // self.blocks))
 
 
 class Multiplier:

@@ -10,21 +10,22 @@ Departures:
   coin, with one further word of OTs as its mask. It is not shortened afterwards.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64, uint64
 
 from veilshap.crypto import Words, checks
+from veilshap.crypto.blocks import load, pair, prefetch, store
 from veilshap.crypto.commitments import CoinToss
 from veilshap.crypto.fields import combine_64
 from veilshap.crypto.hashing import digest
 from veilshap.crypto.prg import Prg
 from veilshap.crypto.transpose import PLANES, to_blocks
-from veilshap.jit import kernel, reads, writes
+from veilshap.jit import inline, kernel, reads, writes
 from veilshap.net.network import Network
-from veilshap.ot import other_party, trees
+from veilshap.ot import other_party, spans, trees
 from veilshap.ot.base import base_ots
 from veilshap.ot.trees import K
 
@@ -60,6 +61,8 @@ class Extension:
         self._all_streams, self._punctured_streams = self._plant(bits.tolist())
         # Rows that are a power of two apart would compete for the same cache lines.
         self._stream_words = np.zeros((_LEAVES, _PIECE_WORDS + 8), np.uint64)
+        self._sums = np.zeros((GROUPS, _PIECE_WORDS + 8), np.uint64)
+        self._by_plane = np.zeros((PLANES, _PIECE_WORDS + 8), np.uint64)
 
     def extend(self, ours: int, theirs: int) -> Correlations:
         """`ours` words of OTs in which we choose, and `theirs` in which the peer does."""
@@ -72,7 +75,7 @@ class Extension:
         macs[:, 0], keys[:, 0] = choices, 0
         return Correlations(macs[:ours], keys[:theirs])
 
-    def _plant(self, delta: list[int]) -> tuple[list[list[Prg]], list[list[Prg | None]]]:
+    def _plant(self, delta: list[int]) -> tuple[list[list[Prg]], list[list[Prg]]]:
         network = self._network
         pairs, chosen = base_ots(network, [1 - bit for bit in delta])
         groups = [slice(first, first + K) for first in range(0, PLANES, K)]
@@ -90,15 +93,15 @@ class Extension:
                 label(1 - network.me, group), missing, chosen[group], message, self._peer.peer
             )
             # Numbered from the missing leaf, which then has weight 0 in every plane.
-            punctured.append([None, *(Prg(seeds[x ^ missing]) for x in range(1, _LEAVES))])
+            punctured.append([Prg(seeds[x ^ missing]) for x in range(1, _LEAVES)])
         return [[Prg(seed) for seed in seeds] for seeds, _ in grown], punctured
 
     def _choose(self, count: int) -> tuple[Words, Words]:
         choices, macs = np.empty(count, np.uint64), np.empty((count, PLANES), np.uint64)
         no_delta = np.zeros(PLANES, np.uint64)
-        for piece in _pieces(count):
-            u = np.zeros((GROUPS, piece.stop - piece.start), np.uint64)
-            self._expand(self._all_streams, no_delta, u, macs[piece])
+        for piece in spans(count, _PIECE_WORDS):
+            self._expand(self._all_streams, no_delta, macs[piece])
+            u = self._sums[:, : piece.stop - piece.start]
             choices[piece] = u[0]
             self._peer.send(self._corrections(u))
         return choices, macs
@@ -108,21 +111,20 @@ class Extension:
 
     def _correct(self, count: int) -> Words:
         keys = np.empty((count, PLANES), np.uint64)
-        for piece in _pieces(count):
-            corrections = np.zeros((GROUPS, piece.stop - piece.start), np.uint64)
+        for piece in spans(count, _PIECE_WORDS):
+            corrections = self._sums[:, : piece.stop - piece.start]
+            corrections[0] = 0
             corrections[1:] = self._peer.receive_array(corrections[1:].shape)
-            self._expand(self._punctured_streams, self.delta_planes, corrections, keys[piece])
+            self._expand(self._punctured_streams, self.delta_planes, keys[piece])
         return keys
 
-    def _expand(
-        self, streams: Sequence[Sequence[Prg | None]], delta: Words, u: Words, planes: Words
-    ) -> None:
-        buffers = [row[: len(planes)].view(np.uint8).data for row in self._stream_words]
+    def _expand(self, streams: Sequence[Sequence[Prg]], delta: Words, planes: Words) -> None:
+        rows = self._stream_words[-len(streams[0]) :, : len(planes)]
+        buffers = [row.view(np.uint8).data for row in rows]
         for group, leaves in enumerate(streams):
-            for stream, buffer in zip(leaves, buffers, strict=True):
-                if stream is not None:
-                    stream.fill(buffer)
-            _fold(self._stream_words, group, delta, u, planes)
+            Prg.fill_each(leaves, buffers)
+            _fold(self._stream_words, len(planes), group, delta, self._sums, self._by_plane)
+        _interleave(self._by_plane, planes)
 
     def _check(self, choices: Words, ots: Correlations, coin: Prg) -> None:
         """Stops a receiver whose choices differ between groups, and so would learn of Delta."""
@@ -138,30 +140,44 @@ class Extension:
         )
 
 
-def _pieces(count: int) -> Iterator[slice]:
-    for start in range(0, count, _PIECE_WORDS):
-        yield slice(start, min(count, start + _PIECE_WORDS))
+@inline
+def _sums_of_four(r: Words, at: int, row: int) -> tuple[Any, Any, Any]:
+    """Of four streams in a row: the sums of the odd ones, of the last two, and of all."""
+    second, fourth = load(r, at + row), load(r, at + 3 * row)
+    high = load(r, at + 2 * row) ^ fourth
+    return second ^ fourth, high, load(r, at) ^ second ^ high
 
 
-@kernel(reads(uint64, 2), int64, reads(uint64, 1), writes(uint64, 2), writes(uint64, 2))
-def _fold(r: Words, group: int, delta: Words, u: Words, planes: Words) -> None:
-    """One small-field VOLE. Plane b is the sum of the streams r[x] whose x has bit b set.
+@kernel(reads(uint64, 2), int64, int64, reads(uint64, 1), writes(uint64, 2), writes(uint64, 2))
+def _fold(r: Words, words: int, group: int, delta: Words, sums: Words, by_plane: Words) -> None:
+    """One small-field VOLE. Its plane b is the sum of the streams r[x] whose x has bit b set.
 
-    `u[group]` comes in as the correction to apply, and leaves as the sum of all the streams.
+    `sums[group]` comes in as the correction to apply, and leaves as the sum of all the streams.
     """
-    first = np.uint64(K * group)
-    second, third, fourth = first + np.uint64(1), first + np.uint64(2), first + np.uint64(3)
-    d0, d1, d2, d3 = delta[first], delta[second], delta[third], delta[fourth]
-    sums = u[group]
-    for w in range(len(planes)):
-        odd = r[1, w] ^ r[3, w] ^ r[5, w] ^ r[7, w] ^ r[9, w] ^ r[11, w] ^ r[13, w] ^ r[15, w]
-        p1, p3 = r[2, w] ^ r[3, w], r[6, w] ^ r[7, w]
-        p5, p7 = r[10, w] ^ r[11, w], r[14, w] ^ r[15, w]
-        q0, q1 = r[0, w] ^ r[1, w] ^ p1, r[4, w] ^ r[5, w] ^ p3
-        q2, q3 = r[8, w] ^ r[9, w] ^ p5, r[12, w] ^ r[13, w] ^ p7
-        correction = sums[w]
-        planes[w, first] = odd ^ (correction & d0)
-        planes[w, second] = p1 ^ p3 ^ p5 ^ p7 ^ (correction & d1)
-        planes[w, third] = q1 ^ q3 ^ (correction & d2)
-        planes[w, fourth] = q2 ^ q3 ^ (correction & d3)
-        sums[w] = q0 ^ q1 ^ q2 ^ q3
+    row, first = r.shape[1] // 2, K * group
+    d0, d1 = pair(delta[first], delta[first]), pair(delta[first + 1], delta[first + 1])
+    d2, d3 = pair(delta[first + 2], delta[first + 2]), pair(delta[first + 3], delta[first + 3])
+    for i in range((words + 1) // 2):
+        odd0, high0, all0 = _sums_of_four(r, i, row)
+        odd1, high1, all1 = _sums_of_four(r, i + 4 * row, row)
+        odd2, high2, all2 = _sums_of_four(r, i + 8 * row, row)
+        odd3, high3, all3 = _sums_of_four(r, i + 12 * row, row)
+        correction, at = load(sums, group * row + i), first * row + i
+        store(by_plane, at, odd0 ^ odd1 ^ odd2 ^ odd3 ^ (correction & d0))
+        store(by_plane, at + row, high0 ^ high1 ^ high2 ^ high3 ^ (correction & d1))
+        store(by_plane, at + 2 * row, all1 ^ all3 ^ (correction & d2))
+        store(by_plane, at + 3 * row, all2 ^ all3 ^ (correction & d3))
+        store(sums, group * row + i, all0 ^ all1 ^ all2 ^ all3)
+
+
+@kernel(reads(uint64, 2), writes(uint64, 2))
+def _interleave(by_plane: Words, planes: Words) -> None:
+    """Transposes a cache line of each plane at a time."""
+    words = np.uint64(len(planes))
+    for start in range(np.uint64(0), words, np.uint64(8)):
+        for plane in range(PLANES):
+            prefetch(by_plane, plane * by_plane.shape[1] + np.int64(start) + 16)
+        for word in range(start, min(words, start + np.uint64(8))):
+            for block in range(PLANES // 2):
+                both = pair(by_plane[2 * block, word], by_plane[2 * block + 1, word])
+                store(planes, np.int64(word) * (PLANES // 2) + block, both)

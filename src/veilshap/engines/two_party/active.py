@@ -21,11 +21,12 @@ from veilshap.engines.two_party import packed, scaling
 from veilshap.engines.two_party.openings import PIECE_WORDS, add_public
 from veilshap.engines.two_party.quicksilver import ProvingEngine
 from veilshap.engines.two_party.session import Session
-from veilshap.engines.two_party.stock import Stock, spans
+from veilshap.engines.two_party.stock import Stock
 from veilshap.engines.two_party.triples import make_triples
 from veilshap.engines.vectors import Vectors
 from veilshap.jit import kernel, reads, writes
 from veilshap.net.network import Network
+from veilshap.ot import spans
 from veilshap.ot.softspoken import BYTES_PER_OT
 
 _AND_BYTES = 143

@@ -14,10 +14,9 @@ from veilshap.crypto.hashing import Transcript
 from veilshap.crypto.transpose import PLANES, to_blocks
 from veilshap.engines.lanes import Words
 from veilshap.engines.two_party.packed import MAC, VALUE
-from veilshap.engines.two_party.stock import spans
 from veilshap.jit import kernel, reads, writes
 from veilshap.net.network import Network
-from veilshap.ot import other_party
+from veilshap.ot import other_party, spans
 
 #: So many words of 128 planes, and a few temporaries of their size, fit the cache.
 PIECE_WORDS = 64

@@ -18,9 +18,9 @@ from veilshap.engines import layout
 from veilshap.engines.bits import Bits
 from veilshap.engines.engine import Engine
 from veilshap.engines.lanes import U, Words, word_count
-from veilshap.engines.two_party.stock import spans
 from veilshap.engines.vectors import Vectors
 from veilshap.jit import kernel, reads, writes
+from veilshap.ot import spans
 
 MAC, VALUE = 0, 1
 

@@ -15,11 +15,11 @@ from veilshap.engines.bits import Bits
 from veilshap.engines.clear import ClearEngine
 from veilshap.engines.engine import Costs, Engine
 from veilshap.engines.lanes import ALL, U, Words, multiply_into, word_count
-from veilshap.engines.two_party.stock import Stock, ot_stock, spans
+from veilshap.engines.two_party.stock import Stock, ot_stock
 from veilshap.engines.vectors import Vectors
 from veilshap.jit import kernel, reads, writes
 from veilshap.net.network import Network
-from veilshap.ot import other_party
+from veilshap.ot import other_party, spans
 from veilshap.ot.products import PIECE_BLOCKS, Multiplier, Products
 from veilshap.ot.softspoken import Extension
 

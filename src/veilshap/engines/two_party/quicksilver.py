@@ -27,9 +27,9 @@ from veilshap.engines.two_party import packed
 from veilshap.engines.two_party.openings import PIECE_WORDS, add_public
 from veilshap.engines.two_party.packed import MAC, VALUE
 from veilshap.engines.two_party.session import Session
-from veilshap.engines.two_party.stock import spans
 from veilshap.engines.vectors import Vectors
 from veilshap.jit import kernel, reads, writes
+from veilshap.ot import spans
 
 PROOF = "one-party AND proof"
 

@@ -18,9 +18,9 @@ from veilshap.engines.lanes import U, Words, multiply_into, unpack_lanes, word_c
 from veilshap.engines.two_party import packed
 from veilshap.engines.two_party.openings import Openings
 from veilshap.engines.two_party.session import Session
-from veilshap.engines.two_party.stock import spans
 from veilshap.engines.two_party.triples import SECURITY
 from veilshap.engines.vectors import Vectors
+from veilshap.ot import spans
 from veilshap.ot.products import Products
 
 PRODUCT = "vector product MAC"

@@ -38,10 +38,6 @@ class Stock:
         return taken
 
 
-def spans(count: int, step: int) -> list[slice]:
-    return [slice(start, min(count, start + step)) for start in range(0, count, step)]
-
-
 def ot_stock(extend: Callable[[int, int], Sequence[Words]], *, choosing: bool) -> Stock:
     """One direction of OTs: MACs at the party that is `choosing`, and keys at the other."""
 

@@ -22,6 +22,7 @@ import numpy as np
 from numba import int64, uint64
 from numpy.typing import NDArray
 
+from veilshap.crypto.blocks import prefetch
 from veilshap.crypto.commitments import CoinToss
 from veilshap.crypto.fields import combine_64
 from veilshap.crypto.prg import Prg
@@ -29,8 +30,8 @@ from veilshap.crypto.transpose import PLANES, to_blocks, to_planes
 from veilshap.engines.lanes import U, Words
 from veilshap.engines.two_party.openings import PIECE_WORDS, Openings
 from veilshap.engines.two_party.session import Session
-from veilshap.engines.two_party.stock import spans
 from veilshap.jit import inline, kernel, reads, writes
+from veilshap.ot import spans
 from veilshap.ot.products import PIECE_BLOCKS, Products
 
 LEAKY_AND = "leaky AND"
@@ -140,6 +141,11 @@ def _combine(
 ) -> None:
     """a is the sum of a bucket's x, and b its first y. With d = b + y, each adds z + d x to c."""
     for bucket in range(len(members)):
+        for coming in members[min(bucket + 1, len(members) - 1)]:
+            for word in range(coming * PLANES, (coming + 1) * PLANES, 8):
+                prefetch(x, word)
+                prefetch(y, word)
+                prefetch(z, word)
         first, by = members[bucket, 0], turns[bucket, 0]
         for p in range(PLANES):
             a[bucket, p] = _turn(x[first, p], by)
