@@ -11,11 +11,11 @@ import pandas as pd
 from veilshap.errors import InputError
 from veilshap.files import PathLike
 from veilshap.jobs.connection import Connection
+from veilshap.jobs.display import Display
 from veilshap.jobs.job import Security
 from veilshap.jobs.loading import load_seat
 from veilshap.jobs.presenting import as_explanation, as_predictions
 from veilshap.jobs.process import DEFAULT_TIMEOUT
-from veilshap.jobs.progress import Display
 from veilshap.jobs.rehearsal import Setting, rehearse_model
 
 if TYPE_CHECKING:

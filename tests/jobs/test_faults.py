@@ -42,6 +42,7 @@ def fail(teams, *options, **patches):
         (faulty.sends_an_oversized_frame, 4, '"message size" failed: lender'),
         (faulty.has_a_record_altered_on_the_way, 4, '"TLS record" failed'),
         (faulty.announces_other_features, 4, '"agreed features" failed: lender'),
+        (faulty.announces_sizes_of_another_schema, 4, '"well-formed announcement" failed'),
         (faulty.speaks_another_version, 2, "lender speaks protocol version"),
     ],
 )
@@ -202,3 +203,18 @@ def test_a_port_in_use(teams):
         lender = teams.start("lender").end()
     assert lender.status == 2
     assert "cannot listen on" in lender.error
+
+
+@pytest.mark.parametrize(
+    ("cheater", "cheat"),
+    [
+        ("lender", faulty.shifts_a_product),
+        ("lender", faulty.shifts_the_result),
+        ("clinic", faulty.shifts_a_product),
+    ],
+)
+def test_a_cheating_engine_ends_the_run_with_status_4_and_no_file(tmp_path, cheater, cheat):
+    clinic, lender = fail(Organisations(tmp_path, security="active"), **{cheater: cheat})
+    honest = lender if cheater == "clinic" else clinic
+    assert honest.status == 4
+    assert f"failed: {cheater} did not follow the protocol" in honest.error

@@ -3,7 +3,12 @@
 import os
 import resource
 import signal
+from datetime import UTC, datetime
 
+import numpy as np
+
+from veilshap.engines.two_party import ActiveEngine
+from veilshap.jobs import loading
 from veilshap.jobs.tasks import batches
 from veilshap.net import agreement
 from veilshap.net.channel import Channel
@@ -57,24 +62,26 @@ def ignores_the_row_limit():
     batches.ModelJob.check_row_count = lambda job, rows: None
 
 
-def announces_other_features():
-    from veilshap.jobs import loading
-
+def _announces(part, **lies):
     own_model = loading.own_model
 
-    def renamed(model, features):
+    def with_lies(model, features):
         owned = own_model(model, features)
-        owned.facts.layout.__dict__["features"] = ("salary", *features[1:])
+        vars(getattr(owned.facts, part)).update(lies)
         return owned
 
-    loading.own_model = renamed
+    loading.own_model = with_lies
+
+
+def announces_other_features():
+    _announces("layout", features=("salary", "prediction", "base_value"))
+
+
+def announces_sizes_of_another_schema():
+    _announces("sizes", categorical=(0,))
 
 
 def ignores_expiry():
-    from datetime import UTC, datetime
-
-    from veilshap.jobs import loading
-
     loading.expiry = lambda certificate: datetime.max.replace(tzinfo=UTC)
 
 
@@ -82,3 +89,26 @@ def runs_out_of_disk():
     """Files may hold the start of a result, and the error message, but no more."""
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (250, 250))
+
+
+def shifts_a_product():
+    """Flip our share of one AND gate's output, and go on as if that were the share."""
+    multiply = ActiveEngine._multiply
+
+    def shift_once(engine, x, y, z):
+        ActiveEngine._multiply = multiply
+        multiply(engine, x, y, z)
+        z[0, 0] ^= np.uint64(1)
+
+    ActiveEngine._multiply = shift_once
+
+
+def shifts_the_result():
+    reveal = ActiveEngine._reveal
+
+    def shift(engine, words, to):
+        words = words.copy()
+        words[:1, 0] ^= np.uint64(1)
+        return reveal(engine, words, to)
+
+    ActiveEngine._reveal = shift

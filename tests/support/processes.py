@@ -13,6 +13,9 @@ _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
         "duckdb",
+        "matplotlib.pyplot",
+        "shap",
+        "xgboost",
         "veilshap.api",
         "veilshap.cli",
         "veilshap.cli.outputs",

@@ -2,7 +2,6 @@
 
 import signal
 import sys
-from collections.abc import Callable
 from typing import Annotated, NoReturn
 
 import typer
@@ -12,15 +11,20 @@ from veilshap.errors import VeilshapError
 
 _INTERRUPTED = 130
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-
-_PANELS: dict[str, list[Callable[..., None]]] = {
-    "On this machine": [demo.demo, rehearsals.explain, rehearsals.predict],
-    "Across organisations": [organisations.identity, organisations.job, organisations.run],
-}
-for panel, commands in _PANELS.items():
-    for command in commands:
-        app.command(rich_help_panel=panel)(command)
+# Plain help: loading rich's would take most of the time that --help needs.
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command()(demo.demo)
+app.command()(rehearsals.explain)
+app.command()(rehearsals.predict)
+app.command()(organisations.identity)
+app.command()(organisations.job)
+app.command()(organisations.run)
 
 
 def _print_version(wanted: bool) -> None:

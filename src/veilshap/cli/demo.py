@@ -35,7 +35,7 @@ def demo(
     from sklearn.model_selection import train_test_split
 
     from veilshap.cli.outputs import Outputs
-    from veilshap.jobs.progress import Display
+    from veilshap.jobs.display import Display
     from veilshap.jobs.rehearsal import Setting, rehearse_model
 
     outputs = Outputs(plot=plot, stats=stats)

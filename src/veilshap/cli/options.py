@@ -17,7 +17,7 @@ DATA = Option("--data", metavar="ROWS", help="The rows: CSV, Parquet or Excel.")
 OUT = Option("--out", metavar="OUT.csv", help="Where the result goes. A receipt goes beside it.")
 
 PartiesOption = Annotated[
-    int, Option("--parties", min=2, max=3, metavar="2|3", help="3 adds a helper, and is faster.")
+    int, Option("--parties", metavar="2|3", help="3 adds a helper, and is faster.")
 ]
 SecurityOption = Annotated[
     Security,

@@ -73,7 +73,6 @@ def job(
     from veilshap.jobs.job import FORMAT_VERSION
     from veilshap.jobs.jobfile import build_job, contacts, render_job
     from veilshap.models import load_model
-    from veilshap.net.identity import fingerprint
 
     _refuse_existing(file)
     schema = load_model(features_from).schema
@@ -93,9 +92,10 @@ def job(
         | {field: value for field, value in chosen.items() if value}
     )
     write_atomically(file, render_job(agreed))
-    print(f"Wrote {file}. Read it, then send it to the other parties. Fingerprints:")
-    for member in agreed.members():
-        print(f"  {fingerprint(member.certificate)}  {member.name}")
+    print(f"Wrote {file}. Read it, then send it to the other parties.")
+    print("Confirm the fingerprints with their owners by another route, such as a call:")
+    for name, fingerprint in agreed.fingerprints().items():
+        print(f"  {fingerprint}  {name}")
     if not schema.named:
         print("The model has no feature names. Edit `features`, keeping the order of training.")
 
@@ -127,8 +127,8 @@ def run(
     keep_freed_memory()
     from veilshap.cli.outputs import Outputs
     from veilshap.jobs import tasks
+    from veilshap.jobs.display import Display
     from veilshap.jobs.loading import find_key, load_inputs, load_seat
-    from veilshap.jobs.progress import Display
 
     seat = load_seat(file, name, key=key, timeout=timeout, listen=listen)
     if seat.name in seat.job.recipients and not out:

@@ -36,7 +36,7 @@ def explain(
             help="Rows to compare with. Repeat to pool one from each party, the data owner first.",
         ),
     ] = None,
-    more_backgrounds: Annotated[list[Path] | None, Argument(hidden=True, metavar="")] = None,
+    more_backgrounds: Annotated[list[Path] | None, Argument(hidden=True, metavar="FILE")] = None,
     path_dependent: PathDependentOption = False,
     plot: PlotOption = None,
     parties: PartiesOption = 2,
@@ -78,7 +78,7 @@ def _rehearse(
     stats: Path | None,
 ) -> None:
     from veilshap.cli.outputs import Outputs
-    from veilshap.jobs.progress import Display
+    from veilshap.jobs.display import Display
     from veilshap.jobs.rehearsal import Setting, rehearse_model
 
     outputs = Outputs(out, plot, stats)

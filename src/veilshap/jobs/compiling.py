@@ -7,7 +7,7 @@ from typing import IO, Any
 
 from numba.core import event
 
-from veilshap.jobs.progress import Progress
+from veilshap.trees.progress import Progress
 
 
 @contextmanager

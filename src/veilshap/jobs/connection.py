@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 from veilshap.errors import InputError
 from veilshap.jobs import tasks
+from veilshap.jobs.display import Display
 from veilshap.jobs.inputs import Inputs, Table
 from veilshap.jobs.loading import load_inputs
 from veilshap.jobs.party import Seat, join
 from veilshap.jobs.presenting import as_explanation, as_predictions
-from veilshap.jobs.progress import Display
 from veilshap.jobs.results import Result
 
 if TYPE_CHECKING:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from veilshap.models import Model, Schema
 from veilshap.trees.sizes import ModelSizes
@@ -18,6 +18,19 @@ class ModelFacts(BaseModel, frozen=True, extra="forbid"):
 
     layout: Schema
     sizes: ModelSizes
+
+    @model_validator(mode="after")
+    def _check_consistent(self) -> Self:
+        """Or a lying owner could make a peer's encoding fail on some values and not on others."""
+        schema, sizes = self.layout, self.sizes
+        labels = {n: len(known) for n, known in enumerate(schema.categories) if known is not None}
+        if (
+            (len(schema.features), len(schema.outputs)) != (sizes.features, sizes.outputs)
+            or (schema.float_bits, tuple(labels)) != (sizes.float_bits, sizes.categorical)
+            or max(labels.values(), default=0).bit_length() > sizes.category_bits
+        ):
+            raise ValueError("the sizes do not fit the schema")
+        return self
 
 
 @dataclass(frozen=True)

@@ -116,6 +116,9 @@ class Job(Terms):
         contacts = sorted(self.parties.items())
         return [Member(name, contact.certificate, contact.address) for name, contact in contacts]
 
+    def fingerprints(self) -> dict[str, str]:
+        return {name: identity.fingerprint(self.parties[name].certificate) for name in self.names}
+
     def terms(self) -> dict[str, Any]:
         """The job field by field, the same however its file was laid out."""
         terms = self.model_dump(mode="json", exclude={"parties"}) | {"parties": self.names}

@@ -10,13 +10,13 @@ from functools import partial
 from veilshap.errors import InputError
 from veilshap.jobs.job import Job
 from veilshap.jobs.process import DEFAULT_TIMEOUT, peak_rss_bytes
-from veilshap.jobs.progress import Progress
 from veilshap.jobs.results import Stats
 from veilshap.net import agreement
 from veilshap.net.agreement import Public
 from veilshap.net.identity import Identity
 from veilshap.net.meeting import Address, Meeting, callers, listen
 from veilshap.net.network import Network
+from veilshap.trees.progress import Progress
 
 
 @dataclass(frozen=True)

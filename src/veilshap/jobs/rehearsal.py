@@ -12,12 +12,12 @@ from veilshap.jobs.job import FORMAT_VERSION
 from veilshap.jobs.jobfile import build_job
 from veilshap.jobs.loading import load_table, own_model
 from veilshap.jobs.party import Seat
-from veilshap.jobs.progress import Progress
 from veilshap.jobs.results import Result, Stats
 from veilshap.jobs.supervisor import Brief, supervise
 from veilshap.models import load_model
 from veilshap.net.identity import Identity
 from veilshap.net.meeting import Address, listen
+from veilshap.trees.progress import Progress
 
 _LOOPBACK = "127.0.0.1"
 

@@ -14,10 +14,10 @@ from veilshap.errors import PeerLost, VeilshapError
 from veilshap.jobs.inputs import Inputs
 from veilshap.jobs.party import Seat
 from veilshap.jobs.process import ONE_THREAD
-from veilshap.jobs.progress import Progress
 from veilshap.jobs.results import Outcome
 from veilshap.net.faults import CheatingReported, Disconnected
 from veilshap.net.meeting import WAITING
+from veilshap.trees.progress import Progress
 
 # After one party fails, the others get this long to tell what they saw.
 _GRACE_SECONDS = 3.0

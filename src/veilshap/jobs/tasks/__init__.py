@@ -8,8 +8,8 @@ from typing import Any
 from veilshap.jobs.inputs import Inputs
 from veilshap.jobs.job import Job
 from veilshap.jobs.party import Party, Seat, join
-from veilshap.jobs.progress import Progress
 from veilshap.jobs.results import Outcome, Result
+from veilshap.trees.progress import Progress
 
 
 def load(job: Job, progress: Progress) -> Any:

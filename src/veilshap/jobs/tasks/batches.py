@@ -13,7 +13,6 @@ from veilshap.jobs.inputs import Inputs, ModelFacts
 from veilshap.jobs.job import MOST_ROWS, ModelJob
 from veilshap.jobs.party import Party
 from veilshap.jobs.results import Receipt, Result
-from veilshap.net.identity import fingerprint
 from veilshap.trees.rows import Rows
 from veilshap.trees.sharing import SecretModel, share_model
 
@@ -37,10 +36,6 @@ class Batches(ABC):
         self.schema, self.sizes = facts.layout, facts.sizes
         agreed = self.schema.named and set(self.schema.features) == set(self.job.features)
         require("agreed features", agreed, self.job.model)
-        shape = len(self.schema.features), len(self.schema.outputs)
-        require(
-            "consistent sizes", shape == (self.sizes.features, self.sizes.outputs), self.job.model
-        )
 
     @abstractmethod
     def compute(self, rows: Rows) -> Result | None:
@@ -87,7 +82,7 @@ class Batches(ABC):
             run_id=self.party.network.run_id.hex(),
             task=self.job.task,
             security=self.job.security,
-            parties={m.name: fingerprint(m.certificate) for m in self.job.members()},
+            parties=self.job.fingerprints(),
             model_owner=self.job.model,
             data_owner=self.job.data,
             recipients=self.job.recipients,

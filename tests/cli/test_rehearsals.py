@@ -1,0 +1,127 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support.organisations import example, expected_values, margins, write_example
+from support.processes import Command, run, wait_until
+
+EXPLAIN = ["explain", "--model", "model.json", "--data", "rows.csv", "--out", "out.csv"]
+ON_BACKGROUND = [*EXPLAIN, "--background", "background.csv"]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    write_example(tmp_path, tmp_path)
+    return tmp_path
+
+
+def test_explain_on_a_pooled_background(folder):
+    _, rows, background = example()
+    rows.to_csv(folder / "more.csv", index=False)
+    ended = run(folder, *ON_BACKGROUND, "more.csv", "--stats", "stats.json")
+    assert ended.status == 0, ended.err
+    assert "Background: 4 rows from data-owner and 3 rows from model-owner" in ended.out
+
+    table = pd.read_csv(folder / "out.csv")
+    clashing = ["prediction (feature)", "base_value (feature)"]
+    assert list(table) == ["age", *clashing, "base_value", "prediction"]
+    expected = expected_values(rows, pd.concat([background, rows]))
+    np.testing.assert_allclose(table.iloc[:, :3], expected, atol=1e-5)
+    np.testing.assert_allclose(table["prediction"], margins(rows), atol=1e-5)
+    np.testing.assert_allclose(table.iloc[:, :4].sum(axis=1), table["prediction"], atol=1e-5)
+    stats = json.loads((folder / "stats.json").read_text())
+    assert list(stats) == ["seconds", "cpu_seconds", "bytes_sent", "rounds", "peak_rss_bytes"]
+    assert min(stats.values()) > 0
+
+
+def test_demo(tmp_path):
+    ended = run(tmp_path, "demo", "--stats", "stats.json")
+    assert ended.status == 0, ended.err
+    for words in ("Who saw what", "Patient 3", "active security", "rows from clinic"):
+        assert words in ended.out
+    assert (tmp_path / "veilshap-demo.png").read_bytes().startswith(b"\x89PNG")
+    assert json.loads((tmp_path / "stats.json").read_text())["bytes_sent"] < 750e6
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "words"),
+    [
+        (None, ["--model", "gone.json"], "gone.json does not exist"),
+        ("age,base_value\n1,2\n", [], 'no column "prediction"'),
+        ("age,prediction,base_value\n1,2,3\n1,high,3\n", [], '"high"'),
+        (None, ["--out", "rows.csv"], "also an input"),
+        (None, ["--parties", "4"], "2 or 3"),
+        (None, ["rows.csv", "rows.csv"], "2 parties cannot give 3"),
+    ],
+)
+def test_bad_input_gets_one_line_and_nothing_is_written(folder, rows, options, words):
+    if rows:
+        (folder / "rows.csv").write_text(rows)
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    ended = run(folder, *ON_BACKGROUND, *options)
+    assert (ended.status, ended.err.count("\n")) == (2, 1)
+    assert words in ended.error
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+@pytest.mark.parametrize("arguments", [EXPLAIN, [*ON_BACKGROUND, "--path-dependent"]])
+def test_the_background_is_an_explicit_choice(folder, arguments):
+    ended = run(folder, *arguments)
+    first, second = ended.err.splitlines()
+    assert ended.status == 2
+    assert "--background" in first
+    assert "--path-dependent" in second
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="finds processes in /proc")
+@pytest.mark.parametrize(
+    ("victim", "stop", "status"),
+    [("parent", signal.SIGINT, 130), ("parent", signal.SIGKILL, -9), ("party", signal.SIGKILL, 3)],
+)
+def test_no_process_or_file_is_left_behind(folder, victim, stop, status):
+    pd.concat([example()[1]] * 100_000).to_csv(folder / "rows.csv", index=False)
+    before = set(folder.iterdir())
+    command = Command(folder, *ON_BACKGROUND)
+    parent = command.process.pid
+
+    def started_parties():
+        """A party has its inputs once it runs the thread that watches its parent."""
+        children = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()
+        ready = [int(pid) for pid in children if len(os.listdir(f"/proc/{pid}/task")) > 1]
+        return len(ready) == 2 and ready
+
+    parties = wait_until(started_parties)
+    os.kill(parent if victim == "parent" else parties[1], stop)
+    ended = command.end()
+    assert ended.status == status
+    assert "Traceback" not in ended.err
+    wait_until(lambda: not any(map(is_running, parties)), timeout=10)
+    assert set(folder.iterdir()) == before
+
+
+@pytest.mark.parametrize(
+    ("code", "unwanted"),
+    [
+        ("import veilshap.cli", {"numpy", "pydantic", "rich", "cryptography"}),
+        (
+            "import veilshap.jobs.worker, veilshap.jobs.tasks.explain",
+            {"pandas", "sklearn", "shap", "rich", "typer"},
+        ),
+    ],
+)
+def test_start_up_loads_only_what_it_needs(code, unwanted):
+    listing = [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"]
+    assert not unwanted & set(subprocess.check_output(listing, text=True).split())

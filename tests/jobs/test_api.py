@@ -1,0 +1,131 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import shap
+from sklearn.datasets import load_iris
+from sklearn.ensemble import GradientBoostingClassifier
+from support.organisations import example, margins, write_example
+
+import veilshap
+from veilshap.jobs import presenting, rehearsal
+from veilshap.jobs.results import Result
+
+
+@pytest.fixture(scope="module")
+def iris():
+    """Three classes, a model without feature names, and a background in another column order."""
+    rows, labels = load_iris(return_X_y=True, as_frame=True)
+    rows.columns = ["$a^$", "=b", "output", "d"]
+    model = GradientBoostingClassifier(n_estimators=2, max_depth=2, random_state=0)
+    model.fit(rows.to_numpy(), labels)
+    explained, background = rows[::60], rows[5::30]
+    terms = {"task": "explain"}
+    setting = rehearsal.Setting(2, "passive")
+    reordered = [background[rows.columns[::-1]]]
+    result, _, table = rehearsal.rehearse_model(
+        setting, terms, model, explained, reordered, lambda *step: None
+    )
+    return model, explained, background, result, table
+
+
+def test_several_outputs(iris):
+    model, rows, background, result, table = iris
+    explanation = presenting.as_explanation(result, table)
+    oracle = shap.ExactExplainer(model.decision_function, background.to_numpy())(rows.to_numpy())
+    np.testing.assert_allclose(explanation.values, oracle.values, atol=1e-5)
+    np.testing.assert_allclose(explanation.base_values, oracle.base_values, atol=1e-5)
+    np.testing.assert_array_equal(explanation.data, rows)
+    assert explanation.feature_names == list(rows)
+
+    lines = presenting.as_table(result)
+    assert list(lines) == [
+        "output",
+        "$a^$",
+        "=b",
+        "output (feature)",
+        "d",
+        "base_value",
+        "prediction",
+    ]
+    assert list(lines["output"]) == list(result.schema.outputs) * 3
+    np.testing.assert_allclose(lines.iloc[5, 1:5].astype(float), oracle.values[1, :, 2], atol=1e-5)
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_names_stay_text_in_a_plot(iris, tmp_path, outputs):
+    *_, result, table = iris
+    schema = result.schema.model_copy(update={"outputs": result.schema.outputs[:outputs]})
+    parts = (part[..., :outputs] for part in (result.prediction, result.values, result.base))
+    presenting.draw(Result(result.receipt, schema, *parts), table, tmp_path / "plot.svg")
+    assert "5 rows from data-owner" in (tmp_path / "plot.svg").read_text()
+
+
+def test_values_that_drown_in_rounding_get_a_warning(iris):
+    *_, result, table = iris
+    assert result.imprecision() is None
+    drowned = Result(
+        result.receipt, result.schema, result.prediction, 0 * result.values, result.base
+    )
+    with pytest.warns(UserWarning, match="may be off by"):
+        presenting.as_explanation(drowned, table)
+
+
+def test_explain_path_dependent():
+    import xgboost
+
+    model, rows, _ = example()
+    explanation = veilshap.explain(model, rows, path_dependent=True, security="passive")
+    oracle = model.get_booster().predict(xgboost.DMatrix(rows), pred_contribs=True)
+    assert isinstance(explanation, shap.Explanation)
+    np.testing.assert_allclose(explanation.values, oracle[:, :-1], atol=1e-5)
+    np.testing.assert_allclose(explanation.base_values, oracle[:, -1], atol=1e-5)
+    assert "model-owner controls" in explanation.receipt.background.description
+
+
+def test_a_script_without_a_main_guard_beside_a_file_that_shadows_a_module(tmp_path):
+    write_example(tmp_path, tmp_path)
+    (tmp_path / "queue.py").write_text("raise SystemExit(9)")
+    (tmp_path / "scripts").mkdir()
+    (tmp_path / "scripts" / "script.py").write_text(
+        "import veilshap\n"
+        "table = veilshap.predict('model.json', 'rows.csv', security='passive')\n"
+        "print(table.to_csv(index=False))\n"
+    )
+    with open(tmp_path / "out.csv", "w") as out:
+        subprocess.run([sys.executable, "scripts/script.py"], cwd=tmp_path, stdout=out, check=True)
+    table = pd.read_csv(tmp_path / "out.csv")
+    assert list(table["prediction"]) == list(margins(example()[1]) > 0)
+
+
+def test_each_process_is_given_only_its_own_secrets(monkeypatch):
+    class Stop(Exception):
+        pass
+
+    def capture(briefs, progress):
+        raise Stop(*briefs)
+
+    monkeypatch.setattr(rehearsal, "supervise", capture)
+    model, rows, background = example()
+    with pytest.raises(Stop) as stop:
+        veilshap.explain(model, rows, background=[background, rows], parties=3)
+    data_owner, model_owner, helper = (brief.inputs for brief in stop.value.args)
+    assert data_owner.model is None
+    assert model_owner.data is None
+    assert [len(inputs.background.values) for inputs in (data_owner, model_owner)] == [4, 3]
+    assert (helper.model, helper.data, helper.background) == (None, None, None)
+    assert len({brief.seat.identity.key for brief in stop.value.args}) == 3
+    contacts = stop.value.args[0].seat.job.parties.values()
+    assert {contact.address.host for contact in contacts if contact.address} == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [({}, "give either background="), ({"path_dependent": True, "security": "no"}, "security")],
+)
+def test_bad_options(options, words):
+    model, rows, _ = example()
+    with pytest.raises(veilshap.InputError, match=words):
+        veilshap.explain(model, rows, **options)
