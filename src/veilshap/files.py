@@ -65,7 +65,7 @@ def _draft(path: PathLike, *, private: bool) -> Iterator[tuple[Path, Path]]:
         target = Path(os.path.realpath(path))
         if not target.parent.is_dir():
             raise InputError(f"cannot write {path}: there is no folder {Path(path).parent}.")
-        replaces = os.path.exists(path)
+        replaces = _exists(path)
         if replaces and not target.is_file():
             kind = "a folder" if target.is_dir() else "not an ordinary file"
             raise InputError(f"cannot write {path}: it is {kind}.")
@@ -81,6 +81,15 @@ def _draft(path: PathLike, *, private: bool) -> Iterator[tuple[Path, Path]]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {_reason(error)}.") from None
+
+
+def _exists(path: PathLike) -> bool:
+    """Unlike `os.path.exists`, this raises for a name that no file could have."""
+    try:
+        os.stat(path)
+    except FileNotFoundError:
+        return False
+    return True
 
 
 def _reason(error: OSError) -> str:

@@ -30,8 +30,9 @@ class Unsupported(Exception):
 @dataclass(frozen=True)
 class Imported:
     model: Model
+    library: str
     library_raw: Callable[[NDArray[np.float64]], ArrayLike]
-    """The library's raw outputs for encoded rows. Raises ImportError if it is not installed."""
+    """The library's raw outputs for encoded rows."""
     takes_missing: bool = True
 
 
@@ -72,6 +73,8 @@ def build_schema(
     positions = range(check_limit(feature_count, MAX_FEATURES, "features"))
     check_limit(output_count, MAX_OUTPUTS, "outputs")
     check_limit(max(map(len, labels.values()), default=0), MAX_CATEGORIES, "labels in one feature")
+    if output_count < 1:
+        raise ValueError("it has no outputs")
     if classes is not None:
         classes = plain_labels(classes)
         if len(classes) < 2:

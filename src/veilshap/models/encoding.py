@@ -16,7 +16,7 @@ from veilshap.tables.cells import (
     numbers,
     plain_value,
 )
-from veilshap.tables.columns import check_size, find_columns
+from veilshap.tables.columns import check_size, find_columns, quoted
 
 
 def select(schema: Schema, table: Any, source: str) -> pd.DataFrame:
@@ -24,7 +24,7 @@ def select(schema: Schema, table: Any, source: str) -> pd.DataFrame:
         table = table.to_frame().T.infer_objects()
     has_header = isinstance(table, pd.DataFrame)
     frame = table if has_header else _array_as_frame(table, source)
-    check_size(*frame.shape, source)
+    check_size(len(frame), frame.shape[1], source)
     if schema.named and has_header:
         positions = find_columns(frame, schema.features, source, needed_by="the model")
         return _renamed(frame.iloc[:, positions], schema.features)
@@ -47,7 +47,7 @@ def encode(schema: Schema, table: Any, source: str) -> NDArray[np.float64]:
         if labels is None:
             rows[:, feature] = schema.as_compared(numbers(column, source))
         else:
-            rows[:, feature] = _codes(column, labels, source)
+            rows[:, feature] = _codes(column, labels, schema.refuses_unseen, source)
     return rows
 
 
@@ -71,13 +71,15 @@ def _renamed(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
     return renamed
 
 
-def _codes(column: pd.Series, labels: tuple[Label, ...], source: str) -> NDArray[np.float64]:
+def _codes(
+    column: pd.Series, labels: tuple[Label, ...], refuses_unseen: bool, source: str
+) -> NDArray[np.float64]:
     """Each cell's label: the one equal to it, or else the one that differs only in spelling."""
     exact = {label: code for code, label in enumerate(labels)}
     similar: dict[object, list[int]] = {}
     for code, label in enumerate(labels):
         similar.setdefault(plain_value(label), []).append(code)
-    are_codes = {type(label) for label in labels} == {int}
+    kinds = {type(label) for label in labels}
 
     def code_of(cell: Any, row: int) -> float:
         if cell in exact:
@@ -87,14 +89,16 @@ def _codes(column: pd.Series, labels: tuple[Label, ...], source: str) -> NDArray
         if len(matches) > 1:
             matches = [code for code in matches if str(labels[code]).strip() == cell] or matches
         if len(matches) > 1:
-            options = " or ".join(f'"{labels[code]}"' for code in matches)
+            options = " or ".join(quoted(labels[code]) for code in matches)
             raise cell_error(column, row, source, f"could be the category {options}")
         if matches:
             return matches[0]
         if is_missing(cell):
             return np.nan
-        if are_codes and not isinstance(value, int):
+        if kinds == {int} and not isinstance(value, int):
             raise cell_error(column, row, source, "is not a category code: a whole number")
+        if refuses_unseen or (kinds == {float} and isinstance(value, str)):
+            raise cell_error(column, row, source, "is not a category that the model knows")
         return len(labels)
 
     positions, cells = pd.factorize(column)
@@ -105,7 +109,7 @@ def _codes(column: pd.Series, labels: tuple[Label, ...], source: str) -> NDArray
     gaps = np.unique(spelled or [np.nan])
     if len(gaps) > 1:
         raise InputError(
-            f'{source}, column "{column.name}": missing values are spelled in several ways, '
+            f"{source}, column {quoted(column.name)}: missing values are spelled in several ways, "
             "and the model knows one of them as a category. Use one spelling."
         )
     return np.append(codes, gaps)[positions]

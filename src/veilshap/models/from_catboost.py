@@ -1,10 +1,13 @@
 """CatBoost: JSON and cbm files, and fitted models."""
 
 import json
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +47,10 @@ LINKS: dict[str, Link] = {
     "Poisson": "exp",
     "Tweedie": "exp",
 }
+CONVERT = """
+import sys, catboost
+catboost.CatBoost().load_model(blob=sys.stdin.buffer.read()).save_model(sys.argv[1], format="json")
+"""
 NO_TEXT = "has text or embedding features, which are not supported"
 
 
@@ -81,13 +88,17 @@ def read_object(model: Any) -> Imported:
 
 
 def read_binary(content: bytes) -> Imported:
-    try:
-        import catboost
-    except ImportError:
+    """A process of its own converts the file, since a damaged one can crash CatBoost."""
+    if find_spec("catboost") is None:
         raise Unsupported(
             'is a cbm file, which needs CatBoost: pip install catboost, or save with format="json"'
-        ) from None
-    return read_object(catboost.CatBoost().load_model(blob=content))
+        )
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.json")
+        command = [sys.executable, "-P", "-c", CONVERT, str(path)]
+        if subprocess.run(command, input=content, capture_output=True).returncode:
+            raise ValueError("CatBoost cannot export it, which also happens with text features")
+        return read_document(json.loads(path.read_bytes()))
 
 
 def read_document(document: dict[str, Any]) -> Imported:
@@ -104,7 +115,7 @@ def read_document(document: dict[str, Any]) -> Imported:
             yield from enumerate(_trees(schema, nodes, conditions, scale))
 
     model = build_model(schema, trees(), bias or 0)
-    return Imported(model, partial(_library_raw, document, schema))
+    return Imported(model, "catboost", partial(_library_raw, document, schema))
 
 
 def _label_hashes(info: dict[str, Any]) -> dict[str, int]:
@@ -212,7 +223,7 @@ def _trees(
     if nodes.values.shape[1] != len(schema.outputs) or nodes.split_index.min() < 0:
         raise ValueError("a tree does not match the model's outputs or splits")
     left, cover = nodes.left.tolist(), nodes.weight.tolist()
-    has_value = nodes.values.any(axis=1).tolist()
+    has_value = [any(values) for values in nodes.values.tolist()]
     tests = [_Condition(-1)] * len(left)
     for node in reversed(np.flatnonzero(nodes.left >= 0).tolist()):
         child = left[node]
@@ -250,4 +261,5 @@ def _predict(model: Any, schema: Schema, rows: NDArray[np.float64]) -> Any:
         if labels is not None:
             codes = np.nan_to_num(rows[:, feature], nan=-1).astype(int)
             cells[:, feature] = np.array([*labels, "\x01no such label"], object)[codes]
-    return model.predict(cells, prediction_type="RawFormulaVal", thread_count=1)
+    raw = model.predict(cells, prediction_type="RawFormulaVal", thread_count=1)
+    return raw[raw != -np.inf]  # classes that never occurred in training have no trees

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -94,7 +95,7 @@ def read_text(text: str, classes: Iterable[Any] | None = None) -> Imported:
     weight = outputs / len(trees) if "average_output" in header else 1
     weighted = (scaled(_tree(schema, codes, fields), weight) for fields in trees)
     model = build_model(schema, ((n % outputs, tree) for n, tree in enumerate(weighted)), 0)
-    return Imported(model, partial(_library_raw, body, codes, weight))
+    return Imported(model, "lightgbm", partial(_library_raw, body, codes, weight))
 
 
 def _fields(section: str) -> Fields:
@@ -176,14 +177,16 @@ def _tree(schema: Schema, codes: Codes, fields: Fields) -> Tree:
     missing_left = np.where(missing == NONE_MISSING, threshold >= 0, decision & DEFAULT_LEFT)
     missing_left[by_category] = False
 
-    bounds = array("cat_boundaries", np.int64, sets + 1) if (sets := int(fields["num_cat"])) else []
-    words = array("cat_threshold", np.uint32, bounds[-1]) if sets else []
+    code_sets = []
+    if set_count := int(fields["num_cat"]):
+        bounds = array("cat_boundaries", np.int64, set_count + 1)
+        words = array("cat_threshold", np.uint32, bounds[-1])
+        code_sets = [set_bits(words[start:end]) for start, end in pairwise(bounds)]
     categories = {}
     for node in np.flatnonzero(by_category | np.isin(feature, list(codes))).tolist():
         known = np.array(codes[feature[node]], np.int64)
         if by_category[node]:
-            index = range(sets).index(threshold[node])
-            goes_left = np.isin(known, set_bits(words[bounds[index] : bounds[index + 1]]))
+            goes_left = np.isin(known, code_sets[range(set_count).index(threshold[node])])
         else:  # ordered categories are split by their codes
             goes_left = known <= threshold[node]
             goes_left[(known == 0) & (missing[node] == ZERO_MISSING)] = missing_left[node]
@@ -219,4 +222,5 @@ def _library_raw(body: str, codes: Codes, weight: float, rows: NDArray[np.float6
         ]
     # Given tree_sizes, LightGBM parses in threads, where an error would end the process.
     text = re.sub(r"\ntree_sizes=.*", "", body) + "\nend of trees\n"
-    return lightgbm.Booster(model_str=text).predict(rows, raw_score=True, num_threads=1) * weight
+    raw = lightgbm.Booster(model_str=text).predict(rows, raw_score=True, num_threads=1)
+    return weight * np.asarray(raw)

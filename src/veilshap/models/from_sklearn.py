@@ -215,7 +215,9 @@ def _imported(
             return predict(rows)
 
     model = build_model(schema, trees, base)
-    return Imported(model, library_raw, takes_missing=get_tags(estimator).input_tags.allow_nan)
+    return Imported(
+        model, "sklearn", library_raw, takes_missing=get_tags(estimator).input_tags.allow_nan
+    )
 
 
 READERS: list[tuple[Any, Callable[[Any], Imported]]] = [

@@ -74,15 +74,14 @@ def _read(document: dict[str, Any], *, is_wrapper: bool) -> Imported:
         raise Unsupported("is a linear model (gblinear), not a tree model")
     forest = booster.get("gbtree", booster)["model"]
     schema = _schema(learner, forest)
-    if int(forest["gbtree_model_param"]["num_trees"]) != len(forest["trees"]):
-        raise ValueError("some of its trees are missing")
+    per_round = int(forest["gbtree_model_param"].get("num_parallel_tree", 1)) * len(schema.outputs)
+    _check_numbering(forest, per_round)
 
     # After early stopping the wrappers predict with the best round, and a booster with all.
     rounds, used = 0, len(forest["trees"])
     if is_wrapper and "best_iteration" in learner["attributes"]:
         rounds = int(learner["attributes"]["best_iteration"]) + 1
-        parallel = int(forest["gbtree_model_param"].get("num_parallel_tree", 1))
-        used = rounds * parallel * len(schema.outputs)
+        used = rounds * per_round
     weights = booster.get("weight_drop", forest.get("weight_drop", [1] * len(forest["trees"])))
 
     def trees() -> Iterator[tuple[int, Tree]]:
@@ -93,7 +92,7 @@ def _read(document: dict[str, Any], *, is_wrapper: bool) -> Imported:
                 yield output, scaled(tree, float(weight))
 
     model = build_model(schema, trees(), _base(learner))
-    return Imported(model, partial(_library_raw, document, rounds))
+    return Imported(model, "xgboost", partial(_library_raw, document, rounds))
 
 
 def _schema(learner: dict[str, Any], forest: dict[str, Any]) -> Schema:
@@ -101,6 +100,12 @@ def _schema(learner: dict[str, Any], forest: dict[str, Any]) -> Schema:
     outputs = max(int(sizes["num_class"]), int(sizes.get("num_target", 1)))
     check_limit(outputs, MAX_OUTPUTS, "outputs")
     classifies = objective.startswith("multi:" if outputs > 1 else "binary:")
+    kinds = learner.get("feature_types", [])
+    if "c" in kinds and "cats" not in forest:
+        raise Unsupported(
+            "has category features, but XGBoost before 3.1 saved no labels. Train it again with "
+            "3.1 or later; or load and save it there, and give rows that hold the category codes"
+        )
     stored = forest.get("cats", {}).get("enc")
     return build_schema(
         learner.get("feature_names") or None,
@@ -108,11 +113,12 @@ def _schema(learner: dict[str, Any], forest: dict[str, Any]) -> Schema:
         outputs,
         labels={
             feature: _labels(stored[feature]) if stored else category_codes(UNLABELLED_CODES)
-            for feature, kind in enumerate(learner.get("feature_types", []))
+            for feature, kind in enumerate(kinds)
             if kind == "c"
         },
         classes=range(max(2, outputs)) if classifies else None,
         float_bits=32,
+        refuses_unseen=bool(stored),
         link=choose(LINKS, objective, "objective"),
     )
 
@@ -121,6 +127,11 @@ def _labels(stored: dict[str, Any]) -> tuple[Label, ...]:
     if "offsets" not in stored:
         return tuple(stored["values"])
     text = bytes(byte % 256 for byte in stored["values"])
+    if not text.isascii():  # XGBoost counts characters where it should count bytes
+        raise Unsupported(
+            "has category labels with letters outside ASCII, which XGBoost stores cut short. "
+            "Train it on labels in plain ASCII"
+        )
     return tuple(text[start:end].decode() for start, end in pairwise(stored["offsets"]))
 
 
@@ -139,13 +150,14 @@ def _tree(schema: Schema, arrays: dict[str, Any]) -> Tree:
         raise Unsupported(
             'has vector leaves, which are not supported: use multi_strategy="one_output_per_tree"'
         )
+    _check_nodes(arrays)
     conditions = np.array(arrays["split_conditions"], np.float32)
     categories = {}
     for index, node in enumerate(arrays.get("categories_nodes", [])):
         start = arrays["categories_segments"][index]
         go_right = set(arrays["categories"][start : start + arrays["categories_sizes"][index]])
         known = len(schema.categories[arrays["split_indices"][node]] or ())
-        if known and max(go_right) >= known:
+        if max(go_right) >= known > 0:
             raise Unsupported(
                 f"splits on category codes past {known - 1} without storing their labels: "
                 "train it on pandas categories with XGBoost 3.1 or later"
@@ -162,6 +174,33 @@ def _tree(schema: Schema, arrays: dict[str, Any]) -> Tree:
         value=conditions,
         categories=categories,
     )
+
+
+def _check_numbering(forest: dict[str, Any], per_round: int) -> None:
+    """XGBoost follows these numbers unchecked, so damage to them would crash the import check."""
+    count = int(forest["gbtree_model_param"]["num_trees"])
+    ids = [tree["id"] for tree in forest["trees"]]
+    if count != len(ids) or ids != list(range(count)):
+        raise ValueError("its trees are missing or misnumbered")
+    starts = forest.get("iteration_indptr", [0, count])
+    if per_round < 1 or starts != sorted(starts) or (starts[0], starts[-1]) != (0, count):
+        raise ValueError("its rounds do not match its trees")
+
+
+def _check_nodes(arrays: dict[str, Any]) -> None:
+    """Like `_check_numbering`, for the parts of a tree that only XGBoost itself reads."""
+    left, parents = np.array(arrays["left_children"]), np.array(arrays["parents"][1:], np.int64)
+    sizes, codes = arrays.get("categories_sizes", []), arrays.get("categories", [])
+    by_category = np.flatnonzero(arrays.get("split_type", [])).tolist()
+    if not (
+        int(arrays["tree_param"]["size_leaf_vector"]) >= 0
+        and np.all((left >= -1) & (left < len(left)))
+        and np.all((parents >= 0) & (parents < len(left)))
+        and arrays.get("categories_nodes", []) == by_category
+        and np.cumsum([0, *sizes]).tolist() == [*arrays.get("categories_segments", []), len(codes)]
+        and min([0, *codes]) == 0
+    ):
+        raise ValueError("a tree refers to a node or a category that does not exist")
 
 
 def _library_raw(document: dict[str, Any], rounds: int, rows: NDArray[np.float64]) -> Any:

@@ -28,6 +28,8 @@ class Schema(BaseModel):
     """False if the model has no feature names, so that columns go by position."""
     categories: tuple[tuple[Label, ...] | None, ...]
     """Per feature. A label's code is its index; a label that is not listed gets the next code."""
+    refuses_unseen: bool = False
+    """True if a label that is not listed is an error, as it is in the model's library."""
     float_bits: Literal[32, 64] = 64
     zero_is_missing: bool = False
     missing_marker: FiniteFloat | None = None

@@ -14,6 +14,7 @@ from veilshap.errors import InputError
 from veilshap.tables.columns import quoted
 
 MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", r"\n"})
+AMBIGUOUS = "could have decimals or thousands. Write numbers like 1250 or 1.25"
 TRUTH = {"false": 0, "true": 1}
 
 
@@ -47,7 +48,8 @@ def plain_number(text: str, mark: str) -> str:
 
 def plain_value(cell: Any) -> int | float | str:
     """A cell without its spelling: " Red" and "red" agree, and so do "01", "1.0" and 1."""
-    text = unicodedata.normalize("NFC", str(cell)).strip().casefold()
+    text = str(float(cell) if isinstance(cell, np.floating) else cell)
+    text = unicodedata.normalize("NFC", text).strip().casefold().removeprefix("'")
     if text in TRUTH:
         return TRUTH[text]
     if "," in text or not NUMBER["."].fullmatch(text):
@@ -66,8 +68,7 @@ def numbers(column: pd.Series, source: str) -> NDArray[np.float64]:
     if texts := [n for n, value in enumerate(values) if isinstance(value, str)]:
         words = [n for n in texts if not is_number(str(values[n]))]
         row = int(np.argmax(positions == (words or texts)[0]))
-        unclear = "is ambiguous: its comma could mark decimals or thousands"
-        raise cell_error(column, row, source, "is not a number" if words else unclear)
+        raise cell_error(column, row, source, "is not a number" if words else AMBIGUOUS)
     return np.array([*values, np.nan], np.float64)[positions]
 
 

@@ -11,6 +11,7 @@ from veilshap.errors import InputError
 
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 20_000
+MAX_CELLS = 10_000_000
 
 
 def check_size(rows: int, columns: int, source: str) -> None:
@@ -18,6 +19,8 @@ def check_size(rows: int, columns: int, source: str) -> None:
         raise InputError(f"{source} has more than the limit of {MAX_ROWS:,} rows.")
     if columns > MAX_COLUMNS:
         raise InputError(f"{source} has more than the limit of {MAX_COLUMNS:,} columns.")
+    if rows * columns > MAX_CELLS:
+        raise InputError(f"{source} has more than the limit of {MAX_CELLS:,} cells.")
     if rows == 0:
         raise InputError(f"{source} has no rows.")
 

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from veilshap.tables.cells import (
+    AMBIGUOUS,
     MISSING,
     NUMBER,
     TRUTH,
@@ -27,7 +28,8 @@ class _Column:
 
     cells: list[str]
     positions: NDArray[np.intp]
-    present: list[str]
+    gaps: set[str]
+    """The cells that mean a missing value."""
     marks: set[str]
     """The decimal marks with which every cell that is present reads as a number."""
 
@@ -35,9 +37,10 @@ class _Column:
     def of(cls, column: pd.Series) -> "_Column":
         positions, distinct = pd.factorize(column.fillna(""))
         cells = [cell.strip() for cell in distinct.tolist()]
-        present = [cell for cell in cells if cell.lower() not in MISSING]
+        gaps = {cell for cell in cells if cell.lower() in MISSING}
+        present = [cell for cell in cells if cell not in gaps]
         marks = {mark for mark, number in NUMBER.items() if all(map(number.fullmatch, present))}
-        return cls(cells, positions, present, marks)
+        return cls(cells, positions, gaps, marks)
 
     def first_with(self, mark: str) -> int | None:
         holds = np.array([mark in cell for cell in self.cells])[self.positions]
@@ -47,12 +50,13 @@ class _Column:
         return np.array([cell or None for cell in self.cells], object)[self.positions]
 
     def as_numbers(self, mark: str) -> NDArray[Any]:
-        plain = {cell: plain_number(cell, mark) for cell in self.present}
-        if len(self.present) == len(self.cells) and all(map(_INTEGER.fullmatch, plain.values())):
-            if max(map(len, plain.values())) > 18:
-                return self.as_text()  # long keys would lose digits
-            return np.array([int(plain[cell]) for cell in self.cells])[self.positions]
-        return np.array([float(plain.get(cell, "nan")) for cell in self.cells])[self.positions]
+        filled = ("nan" if cell in self.gaps else cell for cell in self.cells)
+        plain = plain_number("\n".join(filled), mark).split("\n")
+        if not all(map(_INTEGER.fullmatch, plain)):
+            return np.array(list(map(float, plain)))[self.positions]
+        if max(map(len, plain)) > 18:
+            return self.as_text()  # long keys would lose digits
+        return np.array(list(map(int, plain)))[self.positions]
 
 
 def convert(
@@ -69,14 +73,14 @@ def convert(
     typed: dict[int, Any] = {n: cells.iloc[:, n] for n in range(cells.shape[1])}
     spellings: dict[Hashable, tuple[str, ...]] = {}
     for n, column in columns.items():
-        if n not in text and column.cells and all(cell.lower() in TRUTH for cell in column.cells):
+        if n not in text and all(cell.lower() in TRUTH for cell in column.cells):
             typed[n] = np.array([cell.lower() == "true" for cell in column.cells])[column.positions]
         elif n in text or not (mark := _mark(column, file_marks, separator, typed[n], source)):
             typed[n] = column.as_text()
         else:
             typed[n] = column.as_numbers(mark)
-            if (gaps := set(column.cells) - set(column.present)) - {""}:
-                spellings[cells.columns[n]] = tuple(sorted(gaps))
+            if column.gaps - {""}:
+                spellings[cells.columns[n]] = tuple(sorted(column.gaps))
     table = pd.DataFrame(typed).set_axis(cells.columns, axis=1)
     note_missing_spellings(table, spellings)
     return table
@@ -88,13 +92,11 @@ def _mark(
     """The column's decimal mark. "1,250" and "1.250" need the rest of the file to settle it."""
     if len(column.marks) < 2:
         return next(iter(column.marks), None)
+    expects_commas = file_marks == {","} or (separator == ";" and not file_marks)
     if column.first_with(",") is not None:
-        if file_marks == {","} or (separator == ";" and not file_marks):
+        if expects_commas:
             return ","
         return "." if file_marks == {"."} and separator != ";" else None
-    if file_marks == {","} and (row := column.first_with(".")) is not None:
-        problem = (
-            "is ambiguous: other columns have decimal commas, so its point could mark thousands"
-        )
-        raise cell_error(cells, row, source, problem)
+    if (row := column.first_with(".")) is not None and expects_commas:
+        raise cell_error(cells, row, source, AMBIGUOUS)
     return "."

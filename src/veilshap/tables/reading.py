@@ -8,11 +8,12 @@ import pandas as pd
 
 from veilshap.errors import InputError
 from veilshap.files import PathLike, read_bytes
-from veilshap.tables.columns import MAX_ROWS, check_size, find_columns
+from veilshap.tables.columns import check_size, find_columns, quoted
 from veilshap.tables.conversion import convert
 from veilshap.tables.layout import FIRST_ROWS, find_header, reach
 
-MAX_FILE_BYTES = 2**29
+MAX_FILE_BYTES = 2**28
+TOTALS = {"total", "totals", "grand total", "sum", "gesamt", "summe"}
 
 
 def read_table(path: PathLike, *, text: Sequence[str] = ()) -> pd.DataFrame:
@@ -26,16 +27,16 @@ def read_table(path: PathLike, *, text: Sequence[str] = ()) -> pd.DataFrame:
     if content.startswith(b"PAR1") and content.endswith(b"PAR1"):
         cells = _read_parquet(content, source)
     elif content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        cells = _read_workbook(content, source)
+        cells = _tidy(_read_workbook(content, source), source)
     else:
         from veilshap.tables.delimited import read_delimited
 
         cells, separator = read_delimited(content, source)
-    cells = _without_blanks(cells)
-    check_size(*cells.shape, source)
+        cells = _tidy(cells, source)
     keys = find_columns(cells, text, source)
     for key in keys:
-        cells.isetitem(key, cells.iloc[:, key].map(_cell_text, na_action="ignore").astype(object))
+        as_text = cells.iloc[:, key].astype(object).map(_cell_text, na_action="ignore")
+        cells.isetitem(key, as_text.to_numpy(object))
     return convert(cells, keys, separator, source)
 
 
@@ -50,7 +51,8 @@ def _read_parquet(content: bytes, source: str) -> pd.DataFrame:
         with duckdb.connect(config={"threads": 1}) as database:
             database.register_filesystem(files)
             table = database.read_parquet("memory:///table")
-            check_size(*table.shape, source)
+            rows, columns = table.shape
+            check_size(rows, columns, source)
             return table.df().drop(columns="__index_level_0__", errors="ignore")
     except duckdb.Error:
         raise InputError(f"{source} is a damaged Parquet file.") from None
@@ -62,14 +64,16 @@ def _read_workbook(content: bytes, source: str) -> pd.DataFrame:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        sheets = [sheet for sheet in map(book.get_sheet_by_name, shown) if sheet.height]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in shown]
+        sheets = [sheet for sheet in sheets if sheet.height]
     except CalamineError:
         raise InputError(f"{source} is not a workbook, or is damaged or encrypted.") from None
     if len(sheets) > 1:
-        names = ", ".join(f'"{sheet.name}"' for sheet in sheets)
+        names = ", ".join(quoted(sheet.name) for sheet in sheets)
         raise InputError(f"{source} has several sheets with data ({names}). Keep only one.")
-    check_size(len(sheets), 0, source)
-    rows = [list(map(_cell_text, row)) for row in sheets[0].to_python(nrows=MAX_ROWS + FIRST_ROWS)]
+    if sheets:
+        check_size(sheets[0].height, sheets[0].width, source)
+    rows = [list(map(_cell_text, row)) for sheet in sheets for row in sheet.to_python()]
     rows = [row for row in rows if reach(row)]
     check_size(len(rows), 0, source)
     header = find_header(rows[:FIRST_ROWS], source)
@@ -83,11 +87,18 @@ def _cell_text(cell: Any) -> str:
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
-def _without_blanks(cells: pd.DataFrame) -> pd.DataFrame:
+def _tidy(cells: pd.DataFrame, source: str) -> pd.DataFrame:
     """Without empty rows, columns that have neither name nor content, and spaces around names."""
     blank = cells.isna() | cells.isin([""])
     if not isinstance(cells.columns, pd.RangeIndex):
         cells = cells.rename(columns=str.strip)
     nameless = cells.columns == ""
     kept = cells.loc[~blank.all(axis=1).to_numpy(), ~(blank.all().to_numpy() & nameless)]
+    check_size(len(kept), kept.shape[1], source)
+    first_cells = kept.iloc[:, 0].fillna("").str.strip(" :").str.lower()
+    if len(kept) > 2 and first_cells.iloc[-1] in TOTALS - set(first_cells.iloc[:-1]):
+        raise InputError(
+            f"{source}, row {len(kept)}: {quoted(kept.iloc[-1, 0])} looks like a summary of the "
+            "rows above it. Remove it or, if it is data, move it up."
+        )
     return kept.reset_index(drop=True)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from veilshap.files import PathLike, replacing
 
-_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
+_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|\t")
 _NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -25,8 +25,9 @@ def _as_text(cell: Any) -> Any:
     """A leading apostrophe makes a spreadsheet show text that it would otherwise evaluate."""
     if not isinstance(cell, str) or _NUMBER.fullmatch(cell):
         return cell
+    cell = re.sub(r"\r\n?", "\n", cell)  # the CSV writer would leave a carriage return unquoted
     # Where the list separator is a semicolon or a tab, a new cell starts after each of them.
     return "".join(
         f"'{part}" if _FORMULA.match(part.lstrip('"')) else part
-        for part in re.split(r"(?<=[;\t\r\n])", cell)
+        for part in re.split(r"(?<=[;\t\n])", cell)
     )
