@@ -8,6 +8,7 @@ import pytest
 from support import zoo
 from support.engines import SETTINGS, run_on
 from support.explaining import awkward_rows, explained, explaining
+from support.imports import path_dependent_shap
 from support.shapley import assert_close, interventional
 
 from veilshap.engines import ClearEngine
@@ -36,9 +37,11 @@ def assert_right(case):
     assert np.abs(result.values - expected).max() <= result.error_bound
     for raw in (result.prediction, predictions):
         np.testing.assert_allclose(raw, model.raw(rows), rtol=0, atol=1e-6)
+    if case.library in ("histogram", "boosting"):
+        # shap misreads the categories of the first, and refuses several classes of the second.
+        assert_close(explained(model, rows)[0].values, path_dependent_shap(model, rows))
+        return
     if any(model.schema.categories):
-        if case.library == "histogram":
-            return
         rows, table = case.rows[:20], case.table[:20]
     else:
         table = pd.DataFrame(rows, columns=case.table.columns)

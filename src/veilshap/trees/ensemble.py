@@ -2,23 +2,21 @@
 
 Every bit string is a valid ensemble. Each leaf is a rule of its own, which adds its value when a
 row meets all its conditions. Nothing that must agree with something else is taken on trust: which
-tests count, which conditions share a feature and where attributions go are all derived here.
+tests count and where attributions go are derived here.
 """
 
 from collections.abc import Mapping
-from functools import cached_property
 
 import numpy as np
 
 from veilshap.circuits import routes
-from veilshap.circuits.fixed import multiply
 from veilshap.circuits.floats import Floats
 from veilshap.circuits.integers import less_equal
 from veilshap.circuits.logic import all_of, any_of, equal, keep, one_hot, where
 from veilshap.circuits.numbers import constant, resize
 from veilshap.circuits.sums import total
 from veilshap.circuits.wiring import ChainedWiring, PublicWiring, SecretWiring, Wiring
-from veilshap.engines import Bits, concatenate, matmul, pack, stack
+from veilshap.engines import Bits, concatenate, matmul, pack
 from veilshap.trees.sizes import ModelSizes
 
 #: Numbers have this many bits: cover ratios in [0, 1], and leaf values with a bit of headroom.
@@ -72,7 +70,7 @@ class Ensemble:
             self.tests = SecretWiring(sizes.comparisons, 2 * slots, raw["tests"])
             self.credit = SecretWiring(features, slots, raw["credit"])
         self.values = resize(raw["values"], WIDTH, signed=True)
-        self._live, self._features = self._trace_features()
+        self._live, self.slot_features = self._trace_features()
 
     def _trace_features(self) -> tuple[Bits, Bits]:
         """Which tests count (tests, slots, leaves), and each slot's feature (bits, slots, leaves).
@@ -109,57 +107,14 @@ class Ensemble:
             holds ^= self._in_categories(codes[: self.sizes.category_bits])
         return where(missing, self.raw["if_missing"][:, None], holds)
 
-    def _failed_tests(self, rows: Floats) -> Bits:
+    def failed_tests(self, rows: Floats) -> Bits:
         """(tests, slots, leaves, rows)."""
         outcomes = self.tests.gather(self.decisions(rows)).reshape(*self._live.shape, -1)
         return keep(self._live, outcomes ^ self.raw["wanted"][..., None])
 
     def predict(self, rows: Floats) -> Bits:
         """The sum of the values of the leaves that each row reaches: (bits, rows)."""
-        failed = self._failed_tests(rows)
+        failed = self.failed_tests(rows)
         reached = all_of(~failed.reshape(-1, *failed.shape[2:]))
         values = matmul(self.values.transpose(1, 0)[..., None], pack(reached[:, None], self.values))
         return total(values.unpack().moveaxis(1, 0), signed=True)
-
-    @cached_property
-    def _merges(self) -> Bits:
-        """Whether slot `i` is the first with the feature of slot `j`: (i, j, leaves)."""
-        count, features = self.sizes.slots, self._features
-        i, j = np.triu_indices(count, 1)
-        pair = np.full((count, count), len(i))
-        pair[i, j] = np.arange(len(i))
-        pair[np.diag_indices(count)] = len(i) + 1
-        never_and_always = constant([[0], [1]], 1)[0].broadcast_to((2, self.sizes.leaves))
-        same = concatenate([equal(features[:, i], features[:, j]), never_and_always])
-        earlier = same[np.where(pair > len(i), len(i), pair).reshape(-1)].reshape(count, count, -1)
-        return same[pair.reshape(-1)].reshape(count, count, -1) & all_of(~earlier)[:, None]
-
-    def failures(self, rows: Floats) -> Bits:
-        """Which conditions each row fails: (slots, leaves, rows).
-
-        Conditions on one feature count in the first of their slots, and the others always hold.
-        """
-        failed, count = any_of(self._failed_tests(rows)), self.sizes.slots
-        gap, first = np.nonzero(np.add.outer(np.arange(count), np.arange(count)) < count)
-        merges = self._merges.reshape(count * count, -1)[first * count + first + gap]
-        moved = keep(merges, failed[first + gap])
-        failed = moved[:count]
-        for distance in range(1, count):
-            later = moved[gap == distance]
-            failed = concatenate([failed[: len(later)] | later, failed[len(later) :]])
-        return failed
-
-    @cached_property
-    def ratios(self) -> Bits:
-        """The cover ratios of the conditions of `failures`: (WIDTH, slots, leaves)."""
-        raw, one = self.raw["ratios"], constant([2**FRACTION], WIDTH)
-        whole = raw[-1] | ~any_of(self._features)
-        ratios = concatenate([raw[:-1] & ~whole, whole[None]]).moveaxis(1, 0)
-        done = []
-        for slot in reversed(range(1, len(ratios))):
-            into, own, ratios = self._merges[: slot + 1, slot, None], ratios[slot], ratios[:slot]
-            target = (into[:-1] & ratios).parity()
-            product = multiply(target, own, WIDTH, signed=False, drop=FRACTION)
-            ratios ^= into[:-1] & (product ^ target)
-            done.append(where(into[-1], own, one))
-        return stack([ratios[0], *done[::-1]]).moveaxis(0, 1)

@@ -6,6 +6,7 @@ from veilshap.circuits.floats import Floats
 from veilshap.circuits.sums import total
 from veilshap.engines import Bits, concatenate
 from veilshap.trees.choice import best_grouping, prefers_tables
+from veilshap.trees.conditions import Conditions
 from veilshap.trees.ensemble import WIDTH, Ensemble
 from veilshap.trees.games import Games
 from veilshap.trees.integral import Integral
@@ -29,6 +30,7 @@ class ExactShap:
     ) -> None:
         sizes, values = ensemble.sizes, ensemble.values
         self._ensemble, self._chunk_bits = ensemble, chunk_bits
+        self._conditions = Conditions(ensemble)
         self._tabled = prefers_tables(sizes, rows, background)
         if self._tabled:
             footprint = Tables.setup_footprint(sizes.slots)
@@ -50,7 +52,7 @@ class ExactShap:
         self._games: list[Games] = []
 
     def absorb(self, background: Floats) -> None:
-        failures = self._ensemble.failures(background)
+        failures = self._conditions.failures(background)
         slots, _, rows = failures.shape
         for block, summary in zip(self.blocks, self._summaries, strict=True):
             footprint = (block.stop - block.start) * (2**slots if self._tabled else 4 * slots)
@@ -59,19 +61,19 @@ class ExactShap:
 
     def prepare(self) -> Iterator[None]:
         """Solve the games, and pause after each block of leaves."""
-        ensemble = self._ensemble
-        for block in self.blocks:
-            if self._summaries:
-                self._games.append(self._summaries.pop(0).finish())
-            elif self._tabled:
-                self._games.append(
-                    Tables.from_covers(ensemble.values[:, block], ensemble.ratios[..., block])
-                )
-            else:
-                self._games.append(
-                    Integral(ensemble.values[:, block], ensemble.ratios[..., block], self._grouping)
-                )
+        for games in self._from_background() if self._summaries else self._from_covers():
+            self._games.append(games)
             yield
+
+    def _from_background(self) -> Iterator[Games]:
+        while self._summaries:
+            yield self._summaries.pop(0).finish()
+
+    def _from_covers(self) -> Iterator[Games]:
+        values, ratios = self._ensemble.values, self._conditions.ratios()
+        for block in self.blocks:
+            leaves = values[:, block], ratios[..., block]
+            yield Tables.from_covers(*leaves) if self._tabled else Integral(*leaves, self._grouping)
 
     @property
     def unit(self) -> float:
@@ -89,7 +91,7 @@ class ExactShap:
 
     def attributions(self, rows: Floats) -> Bits:
         """(bits, features, rows)."""
-        failures = self._ensemble.failures(rows)
+        failures = self._conditions.failures(rows)
         count, by_block = failures.shape[2], []
         for block, games in zip(self.blocks, self._games, strict=True):
             most = self._chunk_bits // ((block.stop - block.start) * games.footprint)
