@@ -21,6 +21,7 @@ from veilshap.ot import other_party
 POINT = "base OT point"
 
 _POINT_BYTES = 32
+_IDENTITY = (1).to_bytes(_POINT_BYTES, "little")
 
 
 def base_ots(network: Network, choices: Sequence[int]) -> tuple[list[list[bytes]], list[bytes]]:
@@ -36,12 +37,11 @@ def base_ots(network: Network, choices: Sequence[int]) -> tuple[list[list[bytes]
 
     points = [message[at : at + _POINT_BYTES] for at in range(0, len(message), _POINT_BYTES)]
     checks.require(POINT, all(map(sodium.crypto_core_ed25519_is_valid_point, points)), peer.peer)
-    their_a, their_rs = points[0], zip(points[1::2], points[2::2], strict=True)
-
-    pairs = [
-        [_key(label, our_a, rs, j, a, _public_key(label, rs, j)) for j in range(2)]
-        for label, rs in zip(ours, their_rs, strict=True)
-    ]
+    their_a, pairs = points[0], []
+    for label, rs in zip(ours, zip(points[1::2], points[2::2], strict=True), strict=True):
+        publics = [_public_key(label, rs, j) for j in range(2)]
+        checks.require(POINT, _IDENTITY not in publics, peer.peer)
+        pairs.append([_key(label, our_a, rs, j, a, publics[j]) for j in range(2)])
     chosen = [
         _key(label, their_a, rs, choice, b, their_a)
         for label, rs, choice, b in zip(theirs, our_rs, choices, bs, strict=True)

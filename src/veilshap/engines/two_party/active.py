@@ -5,7 +5,6 @@ solo engines, are therefore checked late, but always before an output.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from math import prod
 
@@ -15,11 +14,12 @@ from numba import uint64
 from veilshap.crypto.commitments import CoinToss
 from veilshap.crypto.transpose import PLANES
 from veilshap.engines.bits import Bits, trimmed
-from veilshap.engines.engine import Costs, Engine
+from veilshap.engines.engine import Engine
 from veilshap.engines.lanes import U, Words, word_count
-from veilshap.engines.two_party import packed, scaling
+from veilshap.engines.two_party import packed
 from veilshap.engines.two_party.openings import PIECE_WORDS, add_public
 from veilshap.engines.two_party.quicksilver import ProvingEngine
+from veilshap.engines.two_party.router import ActiveCosts, Router
 from veilshap.engines.two_party.session import Session
 from veilshap.engines.two_party.stock import Stock
 from veilshap.engines.two_party.triples import make_triples
@@ -27,34 +27,19 @@ from veilshap.engines.vectors import Vectors
 from veilshap.jit import kernel, reads, writes
 from veilshap.net.network import Network
 from veilshap.ot import spans
-from veilshap.ot.softspoken import BYTES_PER_OT
 
-_AND_BYTES = 143
 _BATCH_WORDS = 2**14
 
 
-@dataclass(frozen=True)
-class _Costs(Costs):
-    """In bytes sent, relative to an AND. Each vector pays for spare rows, however few its own."""
-
-    def matmul(self, m: int, k: int, width: int) -> float:
-        return min(self.by_scaling(m, k, width), m * k * width) + m * width * self.output_bit
-
-    def by_scaling(self, m: int, k: int, width: int) -> float:
-        each = 2 * (BYTES_PER_OT + packed.used_bytes(width)) / _AND_BYTES
-        return (m + scaling.SPARE_BITS) * k * each
-
-
 class ActiveEngine(Engine):
-    costs: _Costs = _Costs(
-        round=1000, left_bit=0.4, product_bit=0.007, output_bit=0.055, chunk_bits=2**23
-    )
+    costs = ActiveCosts()
 
     def __init__(self, network: Network) -> None:
         self._session = Session(network)
         self.one = self._session.one
         self._solos = [ProvingEngine(self, self._session, owner) for owner in range(2)]
         self._triples = Stock(partial(make_triples, self._session), least=64, most=_BATCH_WORDS)
+        self._router = Router(self._session)
 
     def solo(self, owner: int) -> Engine:
         return self._solos[owner]
@@ -80,15 +65,10 @@ class ActiveEngine(Engine):
         return source.joint_vectors(vectors) if isinstance(source, ProvingEngine) else vectors
 
     def matmul(self, left: Bits, right: Vectors) -> Vectors:
-        batch, m, k = left.shape
-        choosers = [party for party in range(2) if left.engine is not self.solo(1 - party)]
-        scaled = batch * self.costs.by_scaling(m, k, right.width) * len(choosers) / 2
-        # Gates take two rounds, one of them to unpack.
-        if scaled + (scaling.ROUNDS - 2) * self.costs.round >= left.size * right.width:
-            return super().matmul(left, right)
+        choosers = tuple(party for party in range(2) if left.engine is not self.solo(1 - party))
         with self._session.step():
-            operands = self.adopt(left), self.adopt_vectors(right)
-            return Vectors(self, right.width, scaling.multiply(self._session, *operands, choosers))
+            words = self._router.multiply(left, right, choosers)
+        return super().matmul(left, right) if words is None else Vectors(self, right.width, words)
 
     def _input(self, owner: int, count: int, plane: Words | None) -> Words:
         return self._adopt(self.solo(owner), self.solo(owner)._input(owner, count, plane))

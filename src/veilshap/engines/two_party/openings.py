@@ -48,10 +48,13 @@ class Openings:
         self.expect_bits(words, values)
         return values
 
+    def expect_packed(self, packed: Words, values: Words) -> None:
+        self.add_residues(packed[:, MAC] ^ scale_128(to_blocks(self._one[None])[0], values))
+
     def open_packed(self, packed: Words) -> Words:
         """(vectors, 2, elements, 2) -> (vectors, elements, 2)."""
         values = self.exchange(np.ascontiguousarray(packed[:, VALUE]))
-        self.add_residues(packed[:, MAC] ^ scale_128(to_blocks(self._one[None])[0], values))
+        self.expect_packed(packed, values)
         return values
 
     def check(self) -> None:

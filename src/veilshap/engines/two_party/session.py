@@ -14,9 +14,12 @@ from contextlib import contextmanager
 import numpy as np
 from numba import uint64
 
+from veilshap.crypto.fields import combine_128
+from veilshap.crypto.prg import Prg
 from veilshap.crypto.transpose import PLANES
 from veilshap.engines.lanes import ALL, U, Words
 from veilshap.engines.two_party.openings import Openings
+from veilshap.engines.two_party.packed import pack_words
 from veilshap.engines.two_party.stock import ot_stock
 from veilshap.jit import kernel, reads, writes
 from veilshap.net.network import Network
@@ -64,6 +67,25 @@ class Session:
         owned = [self.random_bits(owner, count) for owner in range(2)]
         self.add_own(owned[self.me], owned[1 - self.me])
         return owned[1 - self.me]
+
+    def random_elements(self, count: int) -> Words:
+        """Packed vectors of one element that nobody knows."""
+        return pack_words(self.random_joint(2 * count), count, 128)
+
+    def check_packed(self, name: str, vectors: Words, coin: Prg) -> None:
+        """Verify the MACs of packed vectors, by opening a masked random combination.
+
+        Never deferred: a failure tells the cheater the secrets that its errors depend on, so none
+        of those may be in use yet.
+        """
+        rows = vectors.reshape(len(vectors), -1, 2)
+        combined = combine_128(coin.words(len(rows), 2), rows).reshape(2, -1, 2)
+        by_element = np.ascontiguousarray(combined.transpose(1, 0, 2))
+        total = self.random_elements(1)
+        total ^= combine_128(coin.words(len(by_element), 2), by_element).reshape(total.shape)
+        check = Openings(self.network, self.one, name)
+        check.open_packed(total)
+        check.check()
 
     def joint(self, owned: dict[int, Words]) -> Words:
         """Shares of the sum of the given owners' bits."""

@@ -23,12 +23,13 @@ class Stock:
 
     def take(self, count: int) -> Sequence[Words]:
         """Rows that belong to the caller alone."""
+        usual = max(self._least, min(self._used // 2, self._most))
         self._used += count
         left = len(self._held[0]) if self._held else 0
         if self._held and count <= left:
             return self._cut(count)
         rest, self._held = [array.copy() for array in self._held], ()
-        self._held = self._make(max(count - left, self._least, min(self._used // 2, self._most)))
+        self._held = self._make(max(count - left, usual))
         fresh = self._cut(count - left)
         return [np.concatenate(pair) for pair in zip(rest, fresh, strict=True)] if left else fresh
 

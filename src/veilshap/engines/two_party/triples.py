@@ -12,10 +12,6 @@ Departures, argued in docs/protocols/two-party.md:
 """
 
 from collections.abc import Sequence
-from fractions import Fraction
-from functools import cache
-from itertools import count as naturals
-from math import comb
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +24,7 @@ from veilshap.crypto.fields import combine_64
 from veilshap.crypto.prg import Prg
 from veilshap.crypto.transpose import PLANES, to_blocks, to_planes
 from veilshap.engines.lanes import U, Words
+from veilshap.engines.two_party.buckets import bucket_size
 from veilshap.engines.two_party.openings import PIECE_WORDS, Openings
 from veilshap.engines.two_party.session import Session
 from veilshap.jit import inline, kernel, reads, writes
@@ -36,9 +33,6 @@ from veilshap.ot.products import PIECE_BLOCKS, Products
 
 LEAKY_AND = "leaky AND"
 
-#: A batch is cheated with probability at most 2 to the minus this.
-SECURITY = 41
-
 
 class Triples(NamedTuple):
     x: Words
@@ -46,20 +40,9 @@ class Triples(NamedTuple):
     z: Words
 
 
-def leak_chance(words: int, size: int) -> Fraction:
-    """Bounds the chance that t guesses all hold and fill some bucket, for the cheater's best t."""
-    together = Fraction(64 * words, 64**size * comb(words * size, size))
-    return max(min(Fraction(1), comb(t, size) * together) / 2**t for t in range(SECURITY + 1))
-
-
-@cache
-def bucket_size(words: int) -> int:
-    return next(size for size in naturals(2) if leak_chance(words, size) <= 2**-SECURITY)
-
-
 def make_triples(session: Session, words: int) -> Sequence[Words]:
     """Words of checked triples, in eight rounds."""
-    size = bucket_size(words)
+    size = bucket_size(words, lanes=64)
     leaky, mask, coin = _leaky_triples(session, words * size)
     combination = (combine_64(coin.words(words * size), leaky.z) ^ mask)[None]
     members = coin.permutation(words * size).reshape(words, size)

@@ -1,0 +1,313 @@
+"""A cheating party for every check of the active engine. The other party is called `honest`."""
+
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+from support.cheating import ERRORS, error_plane, needs_check, stopped_by, without, wrap
+from support.parties import run_parties
+
+from veilshap.crypto.fields import scale_128
+from veilshap.crypto.transpose import to_blocks
+from veilshap.engines import Bits, matmul, pack
+from veilshap.engines.lanes import pack_lanes, unpack_lanes
+from veilshap.engines.two_party import ActiveEngine, quicksilver, triples
+from veilshap.engines.two_party.leaky_products import PRODUCT, leaky_products
+from veilshap.engines.two_party.openings import Openings
+from veilshap.engines.two_party.packed import MAC, VALUE
+from veilshap.engines.two_party.quicksilver import PROOF
+from veilshap.engines.two_party.session import OPENING
+from veilshap.engines.two_party.triples import LEAKY_AND
+from veilshap.engines.two_party.wolverine import NOISE, Wolverine
+from veilshap.errors import CheatingDetected
+
+pytestmark = pytest.mark.usefixtures("dealt_base_ots")
+
+# One word more than a piece, so that the last lane lies in a partial piece.
+WORDS = 65
+X, Y = np.random.default_rng(0).random((2, 64 * WORDS)) < 0.5
+CASES = [(error, index % 2) for index, error in enumerate(ERRORS)]
+each_error = pytest.mark.parametrize(("error", "honest"), CASES)
+each_party = pytest.mark.parametrize("honest", [0, 1])
+
+
+def against(honest, body):
+    """A run of `body(engine, cheats)`, to be started by calling it."""
+
+    def party(network):
+        return body(ActiveEngine(network), network.me != honest)
+
+    return lambda: run_parties(party, party)
+
+
+def give(engine, owner, values):
+    return engine.input(owner, values.shape, values if engine._session.me == owner else None)
+
+
+def shared(engine, values):
+    return give(engine, 0, ~values) ^ give(engine, 1, np.ones_like(values))
+
+
+def flipped(bits, plane):
+    """The cheater's share with other values, and the MACs that it would have under its own key."""
+    return Bits(bits.engine, bits.shape, bits.words ^ (plane[:, None] & own_key(bits.engine)))
+
+
+def own_key(engine):
+    return engine._session.extension.delta_planes
+
+
+def valid_macs(outcomes):
+    """From each party's (packed vectors, engine)."""
+    (first, engine), (second, other) = outcomes
+    total, delta = first ^ second, to_blocks((engine.one ^ other.one)[None])[0]
+    return np.array_equal(total[:, MAC], scale_128(delta, total[:, VALUE].copy()))
+
+
+@each_error
+def test_a_false_opening_in_an_and(error, honest):
+    plane = error_plane(error, WORDS)
+
+    def body(engine, cheats):
+        x, y = shared(engine, X), shared(engine, Y)
+        return engine.reveal((flipped(x, plane) if cheats else x) & y, [honest])
+
+    result = needs_check(OPENING, against(honest, body), honest)[honest]
+    assert np.array_equal(result, (X ^ unpack_lanes(plane, X.shape)) & Y)
+
+
+@each_error
+@pytest.mark.parametrize("to_both", [False, True])
+def test_a_false_output_share(error, honest, to_both):
+    plane = error_plane(error, WORDS)
+
+    def body(engine, cheats):
+        x = shared(engine, X)
+        return engine.reveal(flipped(x, plane) if cheats else x, [0, 1] if to_both else [honest])
+
+    result = needs_check(OPENING, against(honest, body), honest)[honest]
+    assert np.array_equal(pack_lanes(result ^ X), plane)
+
+
+@each_error
+def test_wrong_leaky_triples(error, honest):
+    make = triples._leaky_triples
+
+    def spoil(session, count):
+        leaky, *rest = make(session, count)
+        if session.me != honest:
+            leaky.z[:] ^= error_plane(error, count)[:, None] & session.extension.delta_planes
+        return leaky, *rest
+
+    def body(engine, cheats):
+        return np.array(triples.make_triples(engine._session, WORDS))[..., 0]
+
+    with patch.object(triples, "_leaky_triples", spoil):
+        first, second = needs_check(LEAKY_AND, against(honest, body), honest)
+    a, b, c = first ^ second
+    # An error in every member of a bucket of four cancels in the values, though not in the check.
+    assert (c != a & b).any() or error == "everywhere"
+
+
+@each_party
+def test_a_false_difference_in_a_bucket(honest):
+    exchange = Openings.exchange
+
+    def lie(openings, shares):
+        if openings._name == LEAKY_AND and openings._network.me != honest:
+            shares[0] = ~shares[0]
+        return exchange(openings, shares)
+
+    def body(engine, cheats):
+        return engine.reveal(shared(engine, X) & shared(engine, Y), [honest])
+
+    with patch.object(Openings, "exchange", lie):
+        result = needs_check(OPENING, against(honest, body), honest)[honest]
+    assert not np.array_equal(result, X & Y)
+
+
+def lie_in_inputs(solo, plane):
+    wrap(solo, "_input", lambda give, owner, count, values: give(owner, count, values ^ plane))
+
+
+@each_error
+@pytest.mark.parametrize("most_pending", [1000, 1], ids=["at the output", "when the log is full"])
+def test_a_false_product_of_own_bits(error, honest, most_pending):
+    plane = error_plane(error, WORDS)
+
+    def body(engine, cheats):
+        x, y = give(engine, 1 - honest, X), give(engine, 1 - honest, Y)
+        if cheats:
+            lie_in_inputs(x.engine, plane)
+        return engine.reveal(x & y, [honest])
+
+    with patch.object(quicksilver, "_MOST_PENDING_WORDS", most_pending):
+        result = needs_check(PROOF, against(honest, body), honest)[honest]
+    assert np.array_equal(pack_lanes(result ^ (X & Y)), plane)
+
+
+@each_error
+def test_an_owner_that_unpacks_other_bits(error, honest):
+    plane = error_plane(error, WORDS)
+
+    def body(engine, cheats):
+        vectors = pack(give(engine, 1 - honest, X.reshape(-1, 160)))
+        if cheats:
+            lie_in_inputs(vectors.engine, plane)
+        return engine.reveal(vectors.unpack(), [honest])
+
+    result = needs_check(OPENING, against(honest, body), honest)[honest]
+    assert np.array_equal(pack_lanes(result.reshape(-1) ^ X), plane)
+
+
+@each_error
+def test_a_false_opening_of_packed_vectors(error, honest):
+    plane = error_plane(error, WORDS)
+
+    def body(engine, cheats):
+        x = shared(engine, X.reshape(-1, 160))
+        return engine.reveal(pack(flipped(x, plane) if cheats else x).unpack(), [honest])
+
+    result = needs_check(OPENING, against(honest, body), honest)[honest]
+    assert np.array_equal(pack_lanes(result.reshape(-1) ^ X), plane)
+
+
+@each_party
+@pytest.mark.parametrize(
+    "places",
+    [[(0, VALUE, 0)], [(-1, MAC, -1)], [(0, VALUE, 0), (1, VALUE, 0)], [(0, MAC, 0), (0, MAC, 1)]],
+    ids=["a value", "the last MAC", "two vectors", "two elements"],
+)
+def test_ots_on_another_vector(honest, places):
+    def body(engine, cheats):
+        vectors = engine._session.random_elements(6).reshape(3, 2, 2, 2).swapaxes(1, 2).copy()
+        for place in places if cheats else []:
+            vectors[place] ^= np.uint64(1)
+        return leaky_products(engine._session, vectors, 256, 42, (0, 1))[1], engine
+
+    assert not valid_macs(needs_check(PRODUCT, against(honest, body), honest))
+
+
+@each_party
+@pytest.mark.usefixtures("toy_vole")
+@pytest.mark.parametrize("cheat", ["tree", "beta", "two betas", "position"])
+def test_inconsistent_noise(honest, cheat):
+    def other_tree(grow, keys, gamma):
+        gamma = gamma.copy()
+        gamma[-1] ^= np.uint64(1)
+        return grow(keys, gamma)
+
+    def other_betas(regrow, macs, delta):
+        delta = delta.copy()
+        delta[: len(cheat.split())] ^= np.uint64(1)
+        return regrow(macs, delta)
+
+    def other_position(regrow, macs, delta):
+        leaves, positions = regrow(macs, delta)
+        positions[-1] ^= 1
+        return leaves, positions
+
+    def body(engine, cheats):
+        vole = Wolverine(engine._session)
+        hooks = {"tree": ("_grow", other_tree), "position": ("_regrow", other_position)}
+        if cheats:
+            wrap(vole, *hooks.get(cheat, ("_regrow", other_betas)))
+        return np.concatenate([*vole.make(1), vole._secret]), engine
+
+    assert not valid_macs(needs_check(NOISE, against(honest, body), honest))
+
+
+@pytest.mark.usefixtures("toy_vole")
+@pytest.mark.parametrize("rows", [1, 40], ids=["packed triples", "condensing"])
+@pytest.mark.parametrize("operand", ["left", "right"])
+def test_a_false_operand_of_matmul(rows, operand):
+    left, right = X[: 8 * rows].reshape(8, rows, 1), Y.reshape(8, 1, -1)
+
+    def body(engine, cheats):
+        operands = {"left": shared(engine, left), "right": shared(engine, right)}
+        if cheats:
+            bits = operands[operand]
+            operands[operand] = flipped(bits, np.full(len(bits.words), 0xFF, np.uint64))
+        return engine.reveal(matmul(operands["left"], pack(operands["right"])).unpack(), [0])
+
+    run = against(0, body)
+    assert stopped_by(run()[0]) == (PRODUCT if (rows, operand) == (40, "right") else OPENING)
+    with without(PRODUCT, OPENING):
+        assert not np.array_equal(run()[0], left & right)
+
+
+def and_gate(engine, secret):
+    return secret & shared(engine, Y[: secret.size])
+
+
+def product(engine, secret):
+    return matmul(
+        secret.reshape(1, -1, 1), pack(shared(engine, Y[:400].reshape(1, 1, -1)))
+    ).unpack()
+
+
+@pytest.mark.parametrize("secret", [False, True])
+@pytest.mark.parametrize(("use", "check"), [(and_gate, LEAKY_AND), (product, PRODUCT)])
+def test_whether_a_probe_aborts_depends_on_a_coin_and_not_on_the_secret(use, check, secret):
+    """The cheater spoils one OT message, betting that the honest party's choice there is 0."""
+    choices = []
+
+    def probe(send, g):
+        if isinstance(g, np.ndarray) and g.dtype == np.uint8 and not probe.done:
+            g, probe.done = g.copy(), True
+            g[0, 3] ^= 1
+        send(g)
+
+    def note(accept, macs, products):
+        choices.append(int(macs[0, 0]) & 1)
+        accept(macs, products)
+
+    def body(engine, cheats):
+        session = engine._session
+        wrap(*((session.peer, "send", probe) if cheats else (session.multiplier, "accept", note)))
+        return engine.reveal(use(engine, give(engine, 0, np.full(64, secret))), [0])
+
+    seen = set()
+    for _ in range(40):
+        choices.clear()
+        probe.done = False
+        stop = stopped_by(against(0, body)()[0])
+        assert stop == (check if choices[0] else None)
+        seen.add(stop)
+        if len(seen) == 2:
+            break
+    assert seen == {check, None}
+
+
+@pytest.mark.parametrize("check", [OPENING, PROOF])
+def test_no_output_share_leaves_and_nothing_runs_after_a_failed_check(check):
+    plane, output_words = error_plane("one lane", WORDS), 37
+
+    def body(engine, cheats):
+        x = shared(engine, X) if check == OPENING else give(engine, 1, X)
+        y, network = give(engine, 1, Y), engine._session.network
+        if cheats and check == OPENING:
+            x = flipped(x, plane)
+        elif cheats:
+            lie_in_inputs(x.engine, plane)
+        output = (x & y)[: 64 * output_words]
+        with pytest.raises(CheatingDetected, match=check):
+            engine.reveal(output, [1])
+        sent = list(network.sent)
+        for step in (
+            lambda: engine.reveal(output, [1]),
+            lambda: engine.adopt(x) & y,
+            lambda: y & y,
+            lambda: give(engine, 0, X),
+            lambda: pack(engine.adopt(x)).unpack(),
+            lambda: product(engine, engine.adopt(x)),
+            engine.coin,
+        ):
+            with pytest.raises(CheatingDetected, match=check):
+                step()
+        assert network.sent == sent
+        return [size for _, size in sent]
+
+    sizes = against(0, body)()[0]
+    assert isinstance(sizes, list), sizes
+    assert 8 * output_words not in sizes

@@ -1,0 +1,68 @@
+"""The numbers on which the security arguments rest."""
+
+from fractions import Fraction
+from itertools import product
+from math import comb, log2
+
+import numpy as np
+import pytest
+
+from veilshap.engines.two_party.buckets import bucket_size, leak_chance
+from veilshap.engines.two_party.wolverine import LPN
+
+
+@pytest.mark.parametrize(("size", "least"), [(3, 390_782), (4, 3_835), (5, 381)])
+def test_the_least_batch_for_each_bucket_size(size, least):
+    assert bucket_size(least, lanes=1) == size
+    assert bucket_size(least - 1, lanes=1) == size + 1
+
+
+def test_a_lone_triple_needs_a_bucket_of_41():
+    assert bucket_size(1, lanes=1) == 41
+
+
+@pytest.mark.parametrize("words", [1, 2, 6, 60, 61, 64, 6106, 6107, 2**14])
+def test_buckets_of_words_also_meet_the_bound_for_single_bits(words):
+    size, n = bucket_size(words, lanes=64), 64 * words
+    for t in range(100):
+        filled = Fraction(n * comb(t, size), comb(n * size, size))
+        assert min(1, filled) / Fraction(2**t) <= leak_chance(words, size, 64) <= 2**-41
+
+
+def test_the_bound_for_rotated_words_holds_in_an_exhaustive_count():
+    buckets, size, lanes = 2, 2, 3
+    units = buckets * size
+    guesses = np.array(list(product([False, True], repeat=units * lanes))).reshape(-1, units, lanes)
+    filled = []
+    pairings = [(0, 1, 2, 3), (0, 2, 1, 3), (0, 3, 1, 2)]
+    for order, turns in product(pairings, product(range(lanes), repeat=units)):
+        turned = np.stack([np.roll(guesses[:, u], turns[u], axis=1) for u in order], axis=1)
+        filled.append(turned.reshape(-1, buckets, size, lanes).all(axis=2).any(axis=(1, 2)))
+    best = (np.mean(filled, axis=0) / 2.0 ** guesses.sum(axis=(1, 2))).max()
+    assert leak_chance(buckets, size, lanes) * 0.7 < best <= leak_chance(buckets, size, lanes)
+
+
+def test_lpn_is_out_of_reach_of_gaussian_elimination():
+    """Its first step is to pick k noise-free samples. Decoding gains next to nothing on that in so
+    large a field (Liu, Wang, Yang and Yu 2024)."""
+    assert -LPN.t * log2(1 - LPN.k / LPN.n) > 190
+
+
+def test_lpn_is_out_of_reach_of_the_algebraic_attack():
+    """Briaud and Oygarden (2023): guess u noise-free places in f blocks, then solve by sparse
+    linear algebra at the first degree where the Hilbert series is no longer positive."""
+    block, most = 2**LPN.depth, 12
+
+    def power(slope, exponent):
+        return np.array([comb(exponent, i) * slope**i for i in range(most)], object)
+
+    def cost(f, u):
+        # (1 - z)^(n - k - t - 1) (1 + (block - u - 1) z)^f (1 + (block - 1) z)^(t - f)
+        series = np.convolve(power(-1, LPN.n - LPN.k - LPN.t - 1), power(block - u - 1, f))
+        series = np.convolve(series[:most], power(block - 1, LPN.t - f))[:most]
+        degree = next(d for d, coefficient in enumerate(series) if coefficient <= 0)
+        left = LPN.k - f * u
+        return log2(3 * (left + 1) * comb(left + degree, degree) ** 2) - f * log2(1 - u / block)
+
+    guesses = product(range(0, LPN.t + 1, 16), range(LPN.k // LPN.t))
+    assert min(cost(f, u) for f, u in guesses) > 150
