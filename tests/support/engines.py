@@ -3,7 +3,7 @@
 from support.parties import run_parties
 from veilshap.engines import ClearEngine, protocol
 
-SETTINGS = ["clear", "2-passive", "2-active"]  # and "<parties>-<security>", such as "2-active"
+SETTINGS = ["clear", "2-passive", "2-active", "3-passive", "3-active"]
 
 
 def run_on(setting, body):

@@ -1,6 +1,7 @@
 """Engines evaluate Boolean circuits on secret bits. Nothing above them asks which one runs."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Literal
 
 from veilshap.engines.bits import Bits, broadcast, concatenate, public, stack, together, zeros
@@ -27,11 +28,16 @@ __all__ = [
     "zeros",
 ]
 
+_PACKAGES = {2: "two_party", 3: "three_party"}
+
 
 def protocol(parties: int, security: Literal["active", "passive"]) -> Callable[[Network], Engine]:
     """What starts a party's engine on a network. Its kernels are loaded by the time it returns."""
-    if parties != 2:
+    if parties not in _PACKAGES:
         raise InputError(f"there is no protocol for {parties} parties")
-    from veilshap.engines import two_party
-
-    return {"active": two_party.ActiveEngine, "passive": two_party.PassiveEngine}[security]
+    package = import_module(f"{__name__}.{_PACKAGES[parties]}")
+    engines: dict[str, Callable[[Network], Engine]] = {
+        "active": package.ActiveEngine,
+        "passive": package.PassiveEngine,
+    }
+    return engines[security]

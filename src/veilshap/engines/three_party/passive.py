@@ -1,0 +1,70 @@
+"""Araki, Furukawa, Lindell, Nof and Ohara (2016): three parties that follow the protocol.
+
+An AND costs each party one bit.
+
+Departures: inputs come from the parties and not from a dealer, for one bit each. What one party
+knows in full, it computes in the clear.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from veilshap.crypto.commitments import CoinToss
+from veilshap.engines.bits import Bits
+from veilshap.engines.clear import ClearEngine
+from veilshap.engines.engine import Costs, Engine
+from veilshap.engines.lanes import U, Words
+from veilshap.engines.three_party import products
+from veilshap.engines.three_party.ring import NEXT, PARTIES, PREVIOUS, SELF, Ring, interleaved
+from veilshap.engines.vectors import Vectors
+from veilshap.net.network import Network
+
+
+class PassiveEngine(Engine):
+    costs = Costs(round=40_000, left_bit=0.7, product_bit=0.003, output_bit=1, chunk_bits=2**27)
+
+    def __init__(self, network: Network) -> None:
+        self._ring = Ring(network)
+        self.one = self._ring.one
+        self._solos: list[Engine] = [
+            ClearEngine(joint=self, owner=owner) for owner in range(PARTIES)
+        ]
+
+    def solo(self, owner: int) -> Engine:
+        return self._solos[owner]
+
+    def coin(self) -> bytes:
+        return CoinToss(self._ring.network).open().words(4).tobytes()
+
+    def matmul(self, left: Bits, right: Vectors) -> Vectors:
+        return products.multiply(self._ring, self.adopt(left), self.adopt_vectors(right))
+
+    def _input(self, owner: int, count: int, plane: Words | None) -> Words:
+        """x_owner is random, x_(owner+1) makes up the value, and the third plane is zero."""
+        ring = self._ring
+        if ring.steps_to(owner) == NEXT:
+            return interleaved(np.zeros(count, U), ring.next_stream.words(count))
+        if ring.steps_to(owner) == PREVIOUS:
+            return interleaved(ring.previous.receive_array(count), np.zeros(count, U))
+        assert plane is not None
+        mask = ring.own_stream.words(count)
+        masked = plane ^ mask
+        ring.next.send(masked)
+        return interleaved(mask, masked)
+
+    def _adopt(self, solo: Engine, words: Words) -> Words:
+        return self._input(self._solos.index(solo), len(words), words[:, 0])
+
+    def _and(self, x: Words, y: Words) -> Words:
+        return self._ring.multiply(x, y)
+
+    def _reveal(self, words: Words, to: Sequence[int]) -> Words | None:
+        ring = self._ring
+        recipients = {ring.steps_to(party) for party in to}
+        if PREVIOUS in recipients:
+            ring.previous.send(words[:, 1])
+        if SELF not in recipients:
+            return None
+        missing: Words = ring.next.receive_array(len(words))
+        return words[:, 0] ^ words[:, 1] ^ missing
