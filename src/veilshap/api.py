@@ -16,7 +16,7 @@ from veilshap.jobs.job import Security
 from veilshap.jobs.loading import load_seat
 from veilshap.jobs.presenting import as_explanation, as_predictions
 from veilshap.jobs.process import DEFAULT_TIMEOUT
-from veilshap.jobs.rehearsal import Setting, rehearse_model
+from veilshap.jobs.rehearsal import rehearse
 
 if TYPE_CHECKING:
     import shap
@@ -43,10 +43,8 @@ def explain(
             "give either background=, rows of your choice that SHAP compares with, or "
             "path_dependent=True, which trusts the counts that the model's owner put in it"
         )
-    terms = {"task": "explain", "path_dependent": path_dependent}
-    with Display() as display:
-        setting = Setting(parties, security)
-        result, _, rows = rehearse_model(setting, terms, model, data, backgrounds, display.update)
+    with Display() as display, rehearse("explain", parties, security, display.update) as rehearsal:
+        result, _, rows = rehearsal.run_model(model, data, backgrounds)
     return as_explanation(result, rows)
 
 
@@ -54,10 +52,8 @@ def predict(
     model: Any, data: Any, *, parties: int = 2, security: Security = "active"
 ) -> pd.DataFrame:
     """Rehearse on this machine: `prediction` and, for classifiers, `proba_<label>` for each row."""
-    terms = {"task": "predict"}
-    with Display() as display:
-        setting = Setting(parties, security)
-        result, _, rows = rehearse_model(setting, terms, model, data, [], display.update)
+    with Display() as display, rehearse("predict", parties, security, display.update) as rehearsal:
+        result, _, rows = rehearsal.run_model(model, data)
     return as_predictions(result, rows)
 
 

@@ -86,29 +86,34 @@ def is_running(pid):
         return False
 
 
+def children(pid):
+    return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="finds processes in /proc")
 @pytest.mark.parametrize(
     ("victim", "stop", "status"),
-    [("parent", signal.SIGINT, 130), ("parent", signal.SIGKILL, -9), ("party", signal.SIGKILL, 3)],
+    [
+        ("command", signal.SIGINT, 130),
+        ("command", signal.SIGKILL, -9),
+        ("starting command", signal.SIGKILL, -9),
+        ("party", signal.SIGKILL, 3),
+    ],
 )
 def test_no_process_or_file_is_left_behind(folder, victim, stop, status):
-    pd.concat([example()[1]] * 100_000).to_csv(folder / "rows.csv", index=False)
+    header, lines = (folder / "rows.csv").read_text().split("\n", 1)
+    (folder / "rows.csv").write_text(f"{header}\n{lines * 30_000}")
     before = set(folder.iterdir())
     command = Command(folder, *ON_BACKGROUND)
-    parent = command.process.pid
-
-    def started_parties():
-        """A party has its inputs once it runs the thread that watches its parent."""
-        children = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()
-        ready = [int(pid) for pid in children if len(os.listdir(f"/proc/{pid}/task")) > 1]
-        return len(ready) == 2 and ready
-
-    parties = wait_until(started_parties)
-    os.kill(parent if victim == "parent" else parties[1], stop)
+    started = wait_until(lambda: children(command.process.pid))
+    if victim != "starting command":
+        wait_until(lambda: len(children(started[0])) == 2)
+        started += children(started[0])
+    os.kill(started[-1] if victim == "party" else command.process.pid, stop)
     ended = command.end()
     assert ended.status == status
     assert "Traceback" not in ended.err
-    wait_until(lambda: not any(map(is_running, parties)), timeout=10)
+    wait_until(lambda: not any(map(is_running, started)), timeout=10)
     assert set(folder.iterdir()) == before
 
 

@@ -10,8 +10,11 @@ from sklearn.ensemble import GradientBoostingClassifier
 from support.organisations import example, margins, write_example
 
 import veilshap
-from veilshap.jobs import presenting, rehearsal
+from veilshap.jobs import presenting
+from veilshap.jobs.rehearsal import rehearse
 from veilshap.jobs.results import Result
+from veilshap.jobs.supervisor import Processes
+from veilshap.trees.progress import silent
 
 
 @pytest.fixture(scope="module")
@@ -22,12 +25,8 @@ def iris():
     model = GradientBoostingClassifier(n_estimators=2, max_depth=2, random_state=0)
     model.fit(rows.to_numpy(), labels)
     explained, background = rows[::60], rows[5::30]
-    terms = {"task": "explain"}
-    setting = rehearsal.Setting(2, "passive")
-    reordered = [background[rows.columns[::-1]]]
-    result, _, table = rehearsal.rehearse_model(
-        setting, terms, model, explained, reordered, lambda *step: None
-    )
+    with rehearse("explain", 2, "passive", silent) as rehearsal:
+        result, _, table = rehearsal.run_model(model, explained, [background[rows.columns[::-1]]])
     return model, explained, background, result, table
 
 
@@ -104,20 +103,20 @@ def test_each_process_is_given_only_its_own_secrets(monkeypatch):
     class Stop(Exception):
         pass
 
-    def capture(briefs, progress):
-        raise Stop(*briefs)
+    def capture(processes, briefs, progress):
+        raise Stop(*briefs.values())
 
-    monkeypatch.setattr(rehearsal, "supervise", capture)
+    monkeypatch.setattr(Processes, "run", capture)
     model, rows, background = example()
     with pytest.raises(Stop) as stop:
         veilshap.explain(model, rows, background=[background, rows], parties=3)
-    data_owner, model_owner, helper = (brief.inputs for brief in stop.value.args)
+    seats, (data_owner, model_owner, helper) = zip(*stop.value.args, strict=True)
     assert data_owner.model is None
     assert model_owner.data is None
     assert [len(inputs.background.values) for inputs in (data_owner, model_owner)] == [4, 3]
     assert (helper.model, helper.data, helper.background) == (None, None, None)
-    assert len({brief.seat.identity.key for brief in stop.value.args}) == 3
-    contacts = stop.value.args[0].seat.job.parties.values()
+    assert len({seat.identity.key for seat in seats}) == 3
+    contacts = seats[0].job.parties.values()
     assert {contact.address.host for contact in contacts if contact.address} == {"127.0.0.1"}
 
 

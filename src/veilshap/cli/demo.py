@@ -30,37 +30,40 @@ def demo(
     stats: StatsOption = None,
 ) -> None:
     """Explain a lab's secret model on a clinic's secret patients."""
+    from veilshap.cli.outputs import Outputs
+    from veilshap.jobs.display import Display
+    from veilshap.jobs.rehearsal import rehearse
+
+    outputs = Outputs(plot=plot, stats=stats)
+    outputs.check([])
+    print(f"A lab has trained {TREES} trees to tell malignant breast tumours from benign ones.")
+    print(f"A clinic wants to know what drives the prediction for {PATIENTS} of its patients.")
+    print("Each runs in a process of its own, and neither shows the other its secret.\n")
+    with Display() as display:
+        owners = ("clinic", "lab")
+        with rehearse("explain", parties, security.value, display.update, owners) as rehearsal:
+            model, patients, background = _secrets()
+            result, costs, rows = rehearsal.run_model(model, patients, [background])
+        outputs.save(result, costs, rows, plot_row=0)
+    _print_views(parties)
+    _print_patients(result, patients)
+    outputs.report(result, costs)
+
+
+def _secrets() -> tuple[object, pd.DataFrame, pd.DataFrame]:
+    """The lab's model, and the clinic's patients and background, which the lab never saw."""
     from sklearn.datasets import load_breast_cancer
     from sklearn.ensemble import GradientBoostingClassifier
     from sklearn.model_selection import train_test_split
 
-    from veilshap.cli.outputs import Outputs
-    from veilshap.jobs.display import Display
-    from veilshap.jobs.rehearsal import Setting, rehearse_model
-
-    outputs = Outputs(plot=plot, stats=stats)
-    outputs.check([])
     rows, benign = load_breast_cancer(return_X_y=True, as_frame=True)
     lab, clinic, lab_benign, _ = train_test_split(
         rows, benign, test_size=PATIENTS + BACKGROUND_ROWS, random_state=0
     )
     model = GradientBoostingClassifier(
         n_estimators=TREES, max_depth=DEPTH, learning_rate=0.4, random_state=0
-    ).fit(lab, 1 - lab_benign)
-    patients, background = clinic[:PATIENTS], clinic[PATIENTS:]
-
-    print(f"A lab has trained {TREES} trees to tell malignant breast tumours from benign ones.")
-    print(f"A clinic wants to know what drives the prediction for {PATIENTS} of its patients.")
-    print("Each runs in a process of its own, and neither shows the other its secret.\n")
-    setting = Setting(parties, security.value, data_owner="clinic", model_owner="lab")
-    with Display() as display:
-        result, costs, table = rehearse_model(
-            setting, {"task": "explain"}, model, patients, [background], display.update
-        )
-        outputs.save(result, costs, table, plot_row=0)
-    _print_views(parties)
-    _print_patients(result, patients)
-    outputs.report(result, costs)
+    )
+    return model.fit(lab, 1 - lab_benign), clinic[:PATIENTS], clinic[PATIENTS:]
 
 
 def _print_views(parties: int) -> None:

@@ -1,7 +1,7 @@
 """Commands that run every party on this machine."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -50,8 +50,7 @@ def explain(
     backgrounds = [*(background or []), *(more_backgrounds or [])]
     if bool(backgrounds) == path_dependent:
         raise InputError(BACKGROUND_CHOICE)
-    terms = {"task": "explain", "path_dependent": path_dependent}
-    _rehearse(terms, parties, security, model, data, backgrounds, out, plot, stats)
+    _rehearse("explain", parties, security, model, data, backgrounds, out, plot, stats)
 
 
 def predict(
@@ -63,11 +62,11 @@ def predict(
     stats: StatsOption = None,
 ) -> None:
     """Predictions for some rows, with each party a process of its own."""
-    _rehearse({"task": "predict"}, parties, security, model, data, [], out, None, stats)
+    _rehearse("predict", parties, security, model, data, [], out, None, stats)
 
 
 def _rehearse(
-    terms: dict[str, Any],
+    task: str,
     parties: int,
     security: Security,
     model: Path,
@@ -79,14 +78,12 @@ def _rehearse(
 ) -> None:
     from veilshap.cli.outputs import Outputs
     from veilshap.jobs.display import Display
-    from veilshap.jobs.rehearsal import Setting, rehearse_model
+    from veilshap.jobs.rehearsal import rehearse
 
     outputs = Outputs(out, plot, stats)
     outputs.check([model, data, *backgrounds])
-    setting = Setting(parties, security.value)
     with Display() as display:
-        result, costs, rows = rehearse_model(
-            setting, terms, model, data, backgrounds, display.update
-        )
+        with rehearse(task, parties, security.value, display.update) as rehearsal:
+            result, costs, rows = rehearsal.run_model(model, data, backgrounds)
         outputs.save(result, costs, rows)
     outputs.report(result, costs)

@@ -89,7 +89,7 @@ class Connection:
         if inputs.data is None:
             self._over = True
             return tasks.run(seat, inputs, seat.open_port(), progress).result
-        task = tasks.load(seat.job, progress)
+        task = tasks.load(seat.job.task, len(seat.job.parties), seat.job.security, progress)
         try:
             party = self._run.enter_context(join(seat, seat.open_port(), progress))
             batches = self._batches = task.Task(party, inputs)

@@ -1,7 +1,8 @@
 """Starts each party of a rehearsal as a process, and sees to it that none outlives the run."""
 
+import json
 import os
-import socket
+import signal
 import subprocess
 import sys
 import time
@@ -9,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe, wait
+from typing import Any
 
 from veilshap.errors import PeerLost, VeilshapError
 from veilshap.jobs.inputs import Inputs
@@ -16,82 +18,107 @@ from veilshap.jobs.party import Seat
 from veilshap.jobs.process import ONE_THREAD
 from veilshap.jobs.results import Outcome
 from veilshap.net.faults import CheatingReported, Disconnected
-from veilshap.net.meeting import WAITING
+from veilshap.net.meeting import WAITING, Address, listen
 from veilshap.trees.progress import Progress
 
+_LOOPBACK = "127.0.0.1"
 # After one party fails, the others get this long to tell what they saw.
 _GRACE_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
-class Brief:
-    """All that one process is given."""
+class Processes:
+    """Parties that wait for their inputs. All but the last by name listen on loopback."""
 
-    seat: Seat
-    inputs: Inputs
-    listener: socket.socket | None
+    addresses: Mapping[str, Address]
+    _launcher: Connection
+    _links: Mapping[str, Connection]
 
+    def run(
+        self, briefs: Mapping[str, tuple[Seat, Inputs]], progress: Progress
+    ) -> dict[str, Outcome]:
+        """Give each party its brief and nothing else. The progress shown is the first party's."""
+        while message := _receive(self._launcher, "the parties' launcher"):
+            if isinstance(message, VeilshapError):
+                raise message
+            progress(*message)
+        for name, link in self._links.items():
+            with suppress(ConnectionError):  # Its end is reported when we listen to it.
+                link.send(briefs[name])
+        return self._collect(progress)
 
-def supervise(briefs: Sequence[Brief], progress: Progress) -> dict[str, Outcome]:
-    """Each party's outcome. The progress shown is the first party's."""
-    with ExitStack() as stack:
-        links = {stack.enter_context(_process(brief)): brief for brief in briefs}
-        for link, brief in links.items():
-            port = brief.listener.fileno() if brief.listener else None
-            with suppress(ConnectionError):  # Its end is reported below.
-                link.send((brief.seat, brief.inputs, port))
-        return _collect({link: brief.seat.name for link, brief in links.items()}, progress)
+    def _collect(self, progress: Progress) -> dict[str, Outcome]:
+        running = dict(self._links)
+        narrator = next(iter(running))
+        outcomes: dict[str, Outcome] = {}
+        errors: list[VeilshapError] = []
+        deadline = None
+        while running and (
+            ready := wait(running.values(), deadline and deadline - time.monotonic())
+        ):
+            for name in [name for name, link in running.items() if link in ready]:
+                message = _receive(running[name], f"{name}'s process")
+                if isinstance(message, tuple):
+                    if name == narrator and not message[0].startswith(WAITING):
+                        progress(*message)
+                    continue
+                del running[name]
+                if isinstance(message, Outcome):
+                    outcomes[name] = message
+                else:
+                    errors.append(message)
+                    deadline = deadline or time.monotonic() + _GRACE_SECONDS
+        if errors:
+            raise min(errors, key=_is_hearsay)
+        return outcomes
 
 
 @contextmanager
-def _process(brief: Brief) -> Iterator[Connection]:
-    ours, theirs = Pipe()
-    inherited = [theirs.fileno()] + ([brief.listener.fileno()] if brief.listener else [])
-    with ours:
-        with theirs:
+def start_processes(task: str, security: str, names: Sequence[str]) -> Iterator[Processes]:
+    """Returns at once, so that the processes start up while the caller reads its files."""
+    with ExitStack() as ours:
+        with ExitStack() as theirs:
+
+            def link() -> tuple[Connection, int]:
+                near, far = Pipe()
+                return ours.enter_context(near), theirs.enter_context(far).fileno()
+
+            launcher, control = link()
+            links, files, addresses = {}, {}, {}
+            for name in names:
+                links[name], *files[name] = link()
+            # The ports are open before the processes start, so no other program can take them.
+            for name in sorted(names)[:-1]:
+                port = theirs.enter_context(listen(Address(_LOOPBACK, 0)))
+                addresses[name] = Address(*port.getsockname())
+                files[name].append(port.fileno())
+            arguments = json.dumps([task, security, control, list(files.values())])
+            path = os.pathsep.join(filter(None, sys.path))
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "veilshap.jobs.worker", str(theirs.fileno())],
-                env=os.environ
-                | ONE_THREAD
-                | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                [sys.executable, "-P", "-m", "veilshap.jobs.worker", arguments],
+                env=os.environ | ONE_THREAD | {"PYTHONPATH": path},
                 stdin=subprocess.DEVNULL,
-                pass_fds=inherited,
+                pass_fds=[control, *(file for own in files.values() for file in own)],
                 # Ctrl-C then reaches only us, and we end the parties.
                 start_new_session=True,
             )
-        try:
-            yield ours
-        finally:
-            process.kill()
-            process.wait()
+            ours.callback(_stop, process, launcher)
+        yield Processes(addresses, launcher, links)
 
 
-def _collect(names: Mapping[Connection, str], progress: Progress) -> dict[str, Outcome]:
-    running = list(names)
-    narrator = running[0]
-    outcomes: dict[str, Outcome] = {}
-    errors: list[VeilshapError] = []
-    deadline = None
-    while running and (ready := wait(running, deadline and deadline - time.monotonic())):
-        for link in [link for link in running if link in ready]:
-            try:
-                message = link.recv()
-            except (EOFError, OSError):
-                message = PeerLost(f"the process of {names[link]} ended unexpectedly")
-            if isinstance(message, tuple):
-                step, _, total = message
-                if (link is narrator or not total) and not step.startswith(WAITING):
-                    progress(*message)
-                continue
-            running.remove(link)
-            if isinstance(message, Outcome):
-                outcomes[names[link]] = message
-            else:
-                errors.append(message)
-                deadline = deadline or time.monotonic() + _GRACE_SECONDS
-    if errors:
-        raise min(errors, key=_is_hearsay)
-    return outcomes
+def _stop(process: "subprocess.Popen[bytes]", launcher: Connection) -> None:
+    with suppress(ConnectionError):
+        launcher.send(None)
+    if process.wait() < 0:  # It was killed before it could end the parties.
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def _receive(link: Connection, sender: str) -> Any:
+    try:
+        return link.recv()
+    except (EOFError, OSError):
+        return PeerLost(f"{sender} ended unexpectedly")
 
 
 def _is_hearsay(error: VeilshapError) -> bool:

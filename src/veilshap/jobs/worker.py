@@ -1,40 +1,89 @@
-"""One party's process in a rehearsal.
+"""The processes of a rehearsal: one loads the kernels, then forks a process for each party.
 
-It talks to the process that started it over a private socket pair. Nothing from a peer goes there
-unvalidated, and nothing from a peer is unpickled.
+The launcher never holds a secret or a random state. Each party gets its own after the fork, over a
+private socket pair to the command. Only that socket carries pickles.
 """
 
+import json
+import multiprocessing
 import os
 import socket
 import sys
 import threading
-from contextlib import suppress
-from multiprocessing.connection import Connection
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection, Pipe, wait
 
 from veilshap.errors import VeilshapError
 from veilshap.jobs import tasks
+from veilshap.jobs.job import Security
 from veilshap.jobs.process import keep_freed_memory
 
 
-def main(parent: Connection) -> None:
+def launch(task: str, security: Security, control: int, files: Sequence[Sequence[int]]) -> None:
+    """`files` has each party's link to the command and, if it listens, its port.
+
+    Anything from the command on `control`, or its end, means stop.
+    """
+    command = Connection(control)
     keep_freed_memory()
-    seat, inputs, port = parent.recv()
-    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
-    listener = None if port is None else socket.socket(fileno=port)
+    with _exiting_with(command):
+        try:
+            tasks.load(task, len(files), security, lambda *step: command.send(step))
+        except VeilshapError as error:
+            command.send(error)
+            return
+    everyones = {control, *(file for own in files for file in own)}
+    fork = multiprocessing.get_context("fork").Process
+    parties = [fork(target=_play, args=(everyones - set(own), *own)) for own in files]
     try:
-        parent.send(tasks.run(seat, inputs, listener, lambda *step: parent.send(step)))
-    except VeilshapError as error:
-        parent.send(error)
-    except MemoryError:
-        parent.send(VeilshapError(f"{seat.name} ran out of memory"))
+        for party in parties:
+            party.start()
+        for file in everyones - {control}:
+            os.close(file)
+        command.send(None)
+        command.poll(None)
+    finally:
+        for started in multiprocessing.active_children():
+            started.kill()
+            started.join()
 
 
-def _exit_with(parent: Connection) -> None:
-    """The parent says nothing more, so the socket wakes us only when it is gone."""
-    parent.poll(None)
-    os._exit(1)
+@contextmanager
+def _exiting_with(command: Connection) -> Iterator[None]:
+    """Compiling can take a minute. The watching thread ends before any fork."""
+    ended, end = Pipe(duplex=False)
+
+    def watch() -> None:
+        if command in wait([command, ended]):
+            os._exit(0)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield
+    finally:
+        end.close()
+        watcher.join()
+
+
+def _play(foreign: set[int], link: int, port: int | None = None) -> None:
+    for file in foreign:
+        os.close(file)
+    command = Connection(link)
+    listener = None if port is None else socket.socket(fileno=port)
+    with suppress(EOFError, ConnectionError):
+        seat, inputs = command.recv()
+        try:
+            command.send(tasks.run(seat, inputs, listener, lambda *step: command.send(step)))
+        except VeilshapError as error:
+            command.send(error)
+        except MemoryError:
+            command.send(VeilshapError(f"{seat.name} ran out of memory"))
 
 
 if __name__ == "__main__":
-    with suppress(EOFError, ConnectionError):
-        main(Connection(int(sys.argv[1])))
+    with suppress(ConnectionError):
+        launch(*json.loads(sys.argv[1]))
+    # Tearing down Numba takes longer than many a run.
+    os._exit(0)

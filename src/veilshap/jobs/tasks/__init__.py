@@ -1,31 +1,31 @@
 """What the connected parties do. A task is a module of its name with a function `perform`."""
 
 import socket
-from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
 from veilshap.jobs.inputs import Inputs
-from veilshap.jobs.job import Job
-from veilshap.jobs.party import Party, Seat, join
-from veilshap.jobs.results import Outcome, Result
+from veilshap.jobs.job import Security
+from veilshap.jobs.party import Seat, join
+from veilshap.jobs.results import Outcome
 from veilshap.trees.progress import Progress
 
 
-def load(job: Job, progress: Progress) -> Any:
+def load(task: str, parties: int, security: Security, progress: Progress) -> Any:
     """The task's module. Loading brings in all kernels, so it comes before any peer waits."""
     from veilshap.jobs.compiling import compiling_once
 
     with compiling_once(progress):
         from veilshap import engines
 
-        engines.protocol(len(job.parties), job.security)
-        return import_module(f"{__name__}.{job.task}")
+        engines.protocol(parties, security)
+        return import_module(f"{__name__}.{task}")
 
 
 def run(seat: Seat, inputs: Inputs, listener: socket.socket | None, progress: Progress) -> Outcome:
     """One party's whole run, real or rehearsed."""
-    perform: Callable[[Party, Inputs], Result | None] = load(seat.job, progress).perform
+    job = seat.job
+    task = load(job.task, len(job.parties), job.security, progress)
     with join(seat, listener, progress) as party:
-        result = perform(party, inputs)
+        result = task.perform(party, inputs)
     return Outcome(result, party.stats())
