@@ -1,0 +1,1 @@
+"""Workloads and their costs. Run `python -m benchmarks --help`."""

@@ -1,0 +1,43 @@
+"""The benchmark command. It prints Markdown tables, and checks every result that it times."""
+
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from benchmarks.running import SETTINGS
+
+SUITES = ("gates", "xorshap", "shapes", "real", "peers")
+
+
+def main(
+    suites: Annotated[list[str], typer.Argument(help=f"Some of: {', '.join(SUITES)}.")],
+    setting: Annotated[list[str] | None, typer.Option(help="Such as 2-active. Repeatable.")] = None,
+    data: Annotated[Path | None, typer.Option(help="The folder of public data sets.")] = None,
+    peer_python: Annotated[Path, typer.Option(help="Has SPU and MPyC.")] = Path(sys.executable),
+) -> None:
+    """Generate workloads, and print CPU seconds, wall time, bytes, rounds and peak memory."""
+    from benchmarks import explaining, gates, peers
+
+    if unknown := {*suites} - {*SUITES} | {*(setting or ())} - {*SETTINGS}:
+        raise typer.BadParameter(f"unknown: {', '.join(sorted(unknown))}")
+    if "real" in suites and not data:
+        raise typer.BadParameter("the real models need --data")
+    settings = setting or SETTINGS
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        runs = {
+            "gates": lambda: gates.run(settings),
+            "xorshap": lambda: explaining.xorshap(settings, folder),
+            "shapes": lambda: explaining.shapes(settings, folder),
+            "real": lambda: explaining.real(setting or ["3-active"], folder, data),
+            "peers": lambda: peers.run(peer_python, folder),
+        }
+        for suite in suites:
+            runs[suite]()
+
+
+if __name__ == "__main__":
+    typer.run(main)
