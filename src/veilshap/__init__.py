@@ -7,12 +7,14 @@ from veilshap.errors import CheatingDetected, InputError, PeerLost, VeilshapErro
 
 if TYPE_CHECKING:
     from veilshap.api import connect, explain, predict
+    from veilshap.auditing import audit
 
 __all__ = [
     "CheatingDetected",
     "InputError",
     "PeerLost",
     "VeilshapError",
+    "audit",
     "connect",
     "explain",
     "predict",
@@ -21,6 +23,8 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """The interface loads on first use, so that commands and party processes start quickly."""
+    if name == "audit":
+        return import_module("veilshap.auditing").audit
     if name in __all__:
         return getattr(import_module("veilshap.api"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -7,7 +7,7 @@ import pytest
 import shap
 from sklearn.datasets import load_iris
 from sklearn.ensemble import GradientBoostingClassifier
-from support.organisations import example, margins, write_example
+from support.organisations import example, expected_values, margins, write_example
 
 import veilshap
 from veilshap.jobs import presenting
@@ -33,9 +33,10 @@ def iris():
 def test_several_outputs(iris):
     model, rows, background, result, table = iris
     explanation = presenting.as_explanation(result, table)
-    oracle = shap.ExactExplainer(model.decision_function, background.to_numpy())(rows.to_numpy())
-    np.testing.assert_allclose(explanation.values, oracle.values, atol=1e-5)
-    np.testing.assert_allclose(explanation.base_values, oracle.base_values, atol=1e-5)
+    expected = expected_values(rows, background, lambda t: model.decision_function(t.to_numpy()))
+    np.testing.assert_allclose(explanation.values, expected, atol=1e-5)
+    base = model.decision_function(background.to_numpy()).mean(axis=0)
+    np.testing.assert_allclose(explanation.base_values, [base] * len(rows), atol=1e-5)
     np.testing.assert_array_equal(explanation.data, rows)
     assert explanation.feature_names == list(rows)
 
@@ -50,7 +51,7 @@ def test_several_outputs(iris):
         "prediction",
     ]
     assert list(lines["output"]) == list(result.schema.outputs) * 3
-    np.testing.assert_allclose(lines.iloc[5, 1:5].astype(float), oracle.values[1, :, 2], atol=1e-5)
+    np.testing.assert_allclose(lines.iloc[5, 1:5].astype(float), expected[1, :, 2], atol=1e-5)
 
 
 @pytest.mark.parametrize("outputs", [1, 3])
@@ -76,7 +77,7 @@ def test_explain_path_dependent():
     import xgboost
 
     model, rows, _ = example()
-    explanation = veilshap.explain(model, rows, path_dependent=True, security="passive")
+    explanation = veilshap.explain(model, rows, path_dependent=True, parties=3)
     oracle = model.get_booster().predict(xgboost.DMatrix(rows), pred_contribs=True)
     assert isinstance(explanation, shap.Explanation)
     np.testing.assert_allclose(explanation.values, oracle[:, :-1], atol=1e-5)

@@ -9,7 +9,7 @@ from datetime import timedelta
 
 import pytest
 from support import faulty
-from support.organisations import Organisations
+from support.organisations import FEATURES, Organisations
 
 from veilshap.net.identity import Identity
 from veilshap.net.tls import pinned_context
@@ -41,7 +41,8 @@ def fail(teams, *options, **patches):
         (faulty.sends_garbage, 4, '"message size" failed: lender'),
         (faulty.sends_an_oversized_frame, 4, '"message size" failed: lender'),
         (faulty.has_a_record_altered_on_the_way, 4, '"TLS record" failed'),
-        (faulty.announces_other_features, 4, '"agreed features" failed: lender'),
+        (faulty.announces_other_features, 4, '"agreed columns" failed: lender'),
+        (faulty.announces_a_category_to_probe_the_rows, 4, '"agreed columns" failed: lender'),
         (faulty.announces_sizes_of_another_schema, 4, '"well-formed announcement" failed'),
         (faulty.speaks_another_version, 2, "lender speaks protocol version"),
     ],
@@ -97,22 +98,49 @@ def test_the_model_owner_enforces_the_row_limit(tmp_path):
     assert '"row limit" failed: clinic' in lender.error
 
 
-def test_a_peer_learns_only_that_the_data_owner_withdrew(teams):
-    (teams.folders["clinic"] / "rows.csv").write_text("age,prediction,base_value\nancient,1,2\n")
-    clinic, lender = fail(teams)
-    assert (clinic.status, lender.status) == (2, 3)
-    assert '"age"' in clinic.error
-    assert "clinic withdrew" in lender.error
-    assert "ancient" not in lender.err
-    assert "age" not in lender.err
-
-
-def test_a_missing_column_is_found_before_connecting(teams):
-    (teams.folders["clinic"] / "rows.csv").write_text("aged,prediction,base_value\n1,1,2\n")
+@pytest.mark.parametrize(
+    ("file", "content", "words"),
+    [
+        ("rows.csv", "aged,prediction,base_value\n1,1,2\n", 'no column "age"'),
+        ("rows.csv", "age,prediction,base_value\nancient,1,2\n", '"ancient"'),
+        ("background.csv", "age,prediction,base_value\n1,1,2\n1,1,two\n", '"two"'),
+    ],
+)
+def test_a_bad_table_is_found_before_connecting(teams, file, content, words):
+    (teams.folders["clinic"] / file).write_text(content)
     clinic = teams.start("clinic").end()
     assert clinic.status == 2
-    assert 'no column "age"' in clinic.error
+    assert words in clinic.error
     assert "Waiting" not in clinic.err
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"features": ["age", "prediction"]}, 'no column "base_value"'),
+        ({"features": [*FEATURES, "salary"]}, 'lacks the job\'s feature "salary"'),
+        ({"categories": {"age": ["old"]}}, '"categories" does not fit the model'),
+    ],
+)
+def test_a_model_that_is_not_the_jobs_is_found_before_connecting(teams, change, words):
+    teams.write_job("lender", **change)
+    lender = teams.start("lender").end()
+    assert lender.status == 2
+    assert words in lender.error
+
+
+@pytest.mark.parametrize("victim", ["helper", "lender"])
+def test_both_survivors_of_three_name_the_party_that_was_killed(tmp_path, victim):
+    teams = Organisations(tmp_path, ("clinic", "helper", "lender"))
+    commands = {
+        name: teams.start(name, patch=faulty.is_killed if name == victim else None)
+        for name in teams.folders
+    }
+    ended = {name: command.end() for name, command in commands.items()}
+    del ended[victim]
+    for survivor in ended.values():
+        assert survivor.status == 3
+        assert f"the connection to {victim} was lost" in survivor.error
 
 
 @pytest.mark.parametrize(
@@ -180,6 +208,7 @@ def test_a_full_disk_leaves_the_earlier_result(teams):
         ("clinic", ["--out", "rows.csv"], "also an input"),
         ("clinic", ["--out", "clinic.key"], "also an input"),
         ("clinic", ["--stats", "out.csv"], "also another output"),
+        ("clinic", ["--out", "out.xlsx"], "written as CSV"),
         ("clinic", ["--plot", "plot.doc"], "must end in"),
         ("clinic", ["--key", "../lender/lender.key"], "does not belong to clinic"),
         ("clinic", ["--key", "rows.csv"], "is not a key"),

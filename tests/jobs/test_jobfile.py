@@ -126,8 +126,14 @@ def test_another_encoding_is_named(read):
 @quick
 @given(st.lists(st.text(), min_size=1, max_size=4, unique=True))
 def test_any_feature_names_survive_the_written_file(read, features):
-    job = build_job(dict(read(CLEAN)) | {"features": [*features, "\x7f" * 100]})
-    assert read(render_job(job)) == job
+    job = build_job(
+        dict(read(CLEAN))
+        | {
+            "features": [*features, "\x7f" * 100],
+            "categories": {features[0]: [*features, 1, 1e20, True]},
+        }
+    )
+    assert read(render_job(job)).digest() == job.digest()
 
 
 @quick

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from support import zoo
 from support.organisations import (
     FEATURES,
     Organisations,
@@ -19,6 +20,7 @@ from support.organisations import (
 from support.processes import Command, free_port, run
 
 import veilshap
+from veilshap.jobs.job import column_terms
 from veilshap.jobs.jobfile import read_job
 
 WALK_THROUGH = Path(__file__).parents[2] / "docs" / "across-organisations.md"
@@ -97,16 +99,37 @@ def test_a_model_owner_in_python_gets_nothing(tmp_path):
     np.testing.assert_allclose(table["proba_1"], 1 / (1 + np.exp(-margins(rows))), atol=1e-6)
 
 
-def test_an_error_between_batches_reaches_the_peer(tmp_path):
+def test_a_peer_learns_only_that_the_data_owner_withdrew(tmp_path):
     teams = Organisations(tmp_path, task="predict", background=None)
     lender = teams.start("lender")
 
-    def predict_then_fail():
+    def send_a_good_batch_and_a_bad_one():
         with veilshap.connect(teams.job("clinic"), name="clinic") as party:
-            party.predict(data=example()[1])
-            raise RuntimeError("a secret")
+            party.predict(data=example()[1][:1])
+            party.predict(data=example()[1][:1].assign(age="ancient"))
 
-    with pytest.raises(RuntimeError):
-        predict_then_fail()
+    with pytest.raises(veilshap.InputError, match="ancient"):
+        send_a_good_batch_and_a_bad_one()
     ended = lender.end()
-    assert (ended.status, ended.error) == (3, "error: clinic stopped on a fault of its own")
+    assert ended.status == 3
+    assert ended.error == (
+        "error: clinic withdrew, because it cannot use one of its own files or options"
+    )
+
+
+def test_three_parties_and_a_model_with_categories(tmp_path):
+    case = zoo.case("xgboost-categories")
+    names = ("clinic", "helper", "lender")
+    columns = column_terms(case.model.schema)
+    assert columns["categories"]
+    teams = Organisations(
+        tmp_path, names, security="active", background=None, path_dependent=True, **columns
+    )
+    rows = case.table[:4]
+    others = [teams.start("helper"), teams.start("lender", "--model", case.save(tmp_path))]
+    with veilshap.connect(teams.job("clinic"), name="clinic") as party:
+        explanation = party.explain(data=rows)
+    assert [other.end().status for other in others] == [0, 0]
+    raw = explanation.values.sum(axis=1) + explanation.base_values
+    np.testing.assert_allclose(raw, case.library_raw(rows).ravel(), atol=1e-5)
+    assert pd.DataFrame(explanation.display_data).equals(pd.DataFrame(rows.to_numpy(object)))

@@ -9,6 +9,7 @@ import numpy as np
 
 from veilshap.engines.two_party import ActiveEngine
 from veilshap.jobs import loading
+from veilshap.jobs.job import Job
 from veilshap.jobs.tasks import batches
 from veilshap.net import agreement
 from veilshap.net.channel import Channel
@@ -71,10 +72,17 @@ def _announces(part, **lies):
         return owned
 
     loading.own_model = with_lies
+    Job.disagreement = lambda job, schema: None
 
 
 def announces_other_features():
     _announces("layout", features=("salary", "prediction", "base_value"))
+
+
+def announces_a_category_to_probe_the_rows():
+    """Whether the clinic then withdrew would tell if any age is other than 40."""
+    _announces("layout", categories=((40,), None, None), refuses_unseen=True)
+    _announces("sizes", categorical=(0,), category_bits=1)
 
 
 def announces_sizes_of_another_schema():

@@ -32,18 +32,19 @@ def margins(rows):
     return example()[0].predict(rows, output_margin=True)
 
 
-def expected_values(rows, background):
-    """Shapley values by brute force over all orders, from XGBoost's own predictions."""
-    orders = list(permutations(FEATURES))
-    values = pd.DataFrame(0.0, index=rows.index, columns=FEATURES)
-    pairs = rows.index.repeat(len(background))
+def expected_values(rows, background, predict=margins):
+    """Shapley values by brute force over all orders, from the library's own predictions."""
+    explained = pd.DataFrame(np.repeat(rows.to_numpy(), len(background), 0), columns=rows.columns)
+    orders = list(permutations(rows.columns))
+    total = dict.fromkeys(rows.columns, 0.0)
     for order in orders:
-        hybrids = pd.concat([background] * len(rows)).set_axis(pairs)
+        hybrids = pd.concat([background] * len(rows), ignore_index=True)
         for feature in order:
-            before = margins(hybrids)
-            hybrids[feature] = rows[feature].loc[pairs].to_numpy()
-            values[feature] += (margins(hybrids) - before).reshape(len(rows), -1).mean(axis=1)
-    return values.to_numpy() / len(orders)
+            before = predict(hybrids)
+            hybrids[feature] = explained[feature]
+            total[feature] += predict(hybrids) - before
+    by_pair = np.stack(list(total.values()), axis=1) / len(orders)
+    return by_pair.reshape(len(rows), -1, *by_pair.shape[1:]).mean(axis=1)
 
 
 def write_example(model_folder, data_folder):

@@ -19,6 +19,7 @@ _FORKS.set_forkserver_preload(
         "veilshap.api",
         "veilshap.cli",
         "veilshap.cli.outputs",
+        "veilshap.engines.three_party",
         "veilshap.engines.two_party",
         "veilshap.jobs.tasks.explain",
         "veilshap.jobs.tasks.predict",

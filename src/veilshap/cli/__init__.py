@@ -6,7 +6,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from veilshap.cli import demo, organisations, rehearsals
+from veilshap.cli import audit, demo, organisations, rehearsals
 from veilshap.errors import VeilshapError
 
 _INTERRUPTED = 130
@@ -22,6 +22,7 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(rehearsals.explain)
 app.command()(rehearsals.predict)
+app.command()(audit.audit)
 app.command()(organisations.identity)
 app.command()(organisations.job)
 app.command()(organisations.run)

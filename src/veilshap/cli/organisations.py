@@ -70,7 +70,7 @@ def job(
     security: SecurityOption = Security.ACTIVE,
 ) -> None:
     """Write a commented job file for all parties to agree to."""
-    from veilshap.jobs.job import FORMAT_VERSION
+    from veilshap.jobs.job import FORMAT_VERSION, column_terms
     from veilshap.jobs.jobfile import build_job, contacts, render_job
     from veilshap.models import load_model
 
@@ -86,7 +86,7 @@ def job(
             "data": data,
             "recipients": data,
             "max_rows": max_rows,
-            "features": schema.features,
+            **column_terms(schema),
             "parties": contacts(certificates, address),
         }
         | {field: value for field, value in chosen.items() if value}
@@ -97,7 +97,7 @@ def job(
     for name, fingerprint in agreed.fingerprints().items():
         print(f"  {fingerprint}  {name}")
     if not schema.named:
-        print("The model has no feature names. Edit `features`, keeping the order of training.")
+        print("The model has no feature names. Rename the job's, keeping their order.")
 
 
 def run(

@@ -31,6 +31,8 @@ class Outputs:
         """Refuse now what could not be written after a long run, or would destroy an input."""
         if self.plot and self.plot.suffix.lower() not in PLOT_SUFFIXES:
             raise InputError(f"{self.plot} must end in one of {', '.join(PLOT_SUFFIXES)}")
+        if self.table and self.table.suffix.lower() in (".parquet", ".xlsx", ".xls"):
+            raise InputError(f"results are written as CSV: end {self.table} in .csv")
         taken = [(path, "an input") for path in inputs if path]
         for path in filter(None, (self.table, self.receipt, self.plot, self.stats)):
             for other, role in taken:

@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from veilshap.errors import InputError
+from veilshap.models.schema import Label, Schema
 from veilshap.net import identity
 from veilshap.net.agreement import digest
 from veilshap.net.meeting import Address, Member
@@ -75,6 +76,17 @@ Names = Annotated[
 Security = Literal["active", "passive"]
 
 
+def column_terms(schema: Schema) -> dict[str, Any]:
+    """The job's fields that describe this model's columns."""
+    pairs = zip(schema.features, schema.categories, strict=True)
+    categories = {name: labels for name, labels in pairs if labels is not None}
+    return {
+        "features": schema.features,
+        "categories": categories,
+        "refuse_unseen": schema.refuses_unseen and bool(categories),
+    }
+
+
 class Terms(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -96,6 +108,8 @@ class Job(Terms):
     task: str
     security: Annotated[Security, BeforeValidator(_lower)] = "active"
     features: Annotated[tuple[str, ...], Field(min_length=1), AfterValidator(_distinct)]
+    categories: dict[str, tuple[Label, ...]] = {}
+    refuse_unseen: bool = False
     recipients: Annotated[Names, Field(min_length=1)]
     parties: dict[Name, Contact]
 
@@ -116,6 +130,28 @@ class Job(Terms):
         contacts = sorted(self.parties.items())
         return [Member(name, contact.certificate, contact.address) for name, contact in contacts]
 
+    def columns(self) -> Schema:
+        """All that decides whether a table is accepted, so that its owner can check it alone.
+
+        If a peer could announce this, whether an owner withdrew would answer a question of the
+        peer's choice about the owner's values.
+        """
+        return Schema(
+            features=self.features,
+            categories=tuple(map(self.categories.get, self.features)),
+            refuses_unseen=self.refuse_unseen,
+            outputs=("",),
+        )
+
+    def disagreement(self, schema: Schema) -> str | None:
+        """The first field in which a model's columns differ from the agreed ones, order aside."""
+        if not schema.named or set(schema.features) != set(self.features):
+            return "features"
+        for field, value in column_terms(schema).items():
+            if field != "features" and digest(value) != digest(getattr(self, field)):
+                return field
+        return None
+
     def fingerprints(self) -> dict[str, str]:
         return {name: identity.fingerprint(self.parties[name].certificate) for name in self.names}
 
@@ -129,6 +165,12 @@ class Job(Terms):
 
     def digest(self) -> bytes:
         return digest(self.terms())
+
+    @model_validator(mode="after")
+    def _check_categories(self) -> Self:
+        for name in self.categories.keys() - set(self.features):
+            raise InputError(f"categories: {name!r} is none of the features")
+        return self
 
     @model_validator(mode="after")
     def _check_parties(self) -> Self:

@@ -27,6 +27,7 @@ _COMMENTS = {
     "recipients": "Who gets the result. Attributions say much about both the model and the rows.",
     "max_rows": "The most rows in one run. Many results let a recipient rebuild the model.",
     "features": "The model's features. If its file has no names, in the order of training.",
+    "refuse_unseen": "A table may hold no category but those listed below.",
 }
 
 
@@ -102,6 +103,9 @@ def render_job(job: Job) -> str:
     for field, comment in _COMMENTS.items():
         if values.get(field):
             lines += ["", f"# {comment}", f"{field} = {_toml(values[field])}"]
+    if job.categories:
+        lines += ["", "# The labels of each feature that is a category.", "[categories]"]
+        lines += [f"{_toml(name)} = {_toml(labels)}" for name, labels in job.categories.items()]
     lines += ["", "# A party with an address accepts connections there. One party may have none."]
     for member in job.members():
         lines += ["", f"[parties.{_toml(member.name)}]"]
@@ -156,7 +160,7 @@ def _first_fault(error: ValidationError, task: str) -> str:
             closest = difflib.get_close_matches(path[-1], known, n=1)
             hint = f' Closest: "{closest[0]}".' if closest else ""
             return f"a job to {task} has no field {field}.{hint}"
-        case "dict_type" | "model_type":
+        case "dict_type" | "model_type" if path[0] == "parties":
             return f"{field}: give each party a section of its own, headed [parties.NAME]"
         case "tuple_type":
             return f'{field} must be a list, such as ["a", "b"]'

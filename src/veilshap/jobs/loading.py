@@ -14,7 +14,7 @@ from veilshap.jobs.inputs import Inputs, ModelFacts, OwnModel, Table
 from veilshap.jobs.job import Job, ModelJob, parse_address, party_name
 from veilshap.jobs.jobfile import read_job, read_text
 from veilshap.jobs.party import Seat
-from veilshap.models import Model, Schema, load_model
+from veilshap.models import Model, load_model
 from veilshap.net.agreement import MOST_ANNOUNCED_BYTES
 from veilshap.net.identity import Identity, expiry
 from veilshap.tables import read_table
@@ -69,7 +69,7 @@ def load_inputs(seat: Seat, given: Mapping[str, Any]) -> Inputs:
             raise InputError(f"in this job {seat.name} gives no {kind}{others}")
     model, data, background = (given.get(kind) for kind in ("model", "data", "background"))
     inputs = Inputs(
-        None if model is None else own_model(load_model(model), job.features),
+        None if model is None else _model_for(job, model),
         None if data is None else _table_for(job, data, "data"),
         None if background is None else _table_for(job, background, "background"),
     )
@@ -86,10 +86,20 @@ def load_table(source: Any, label: str) -> Table:
 
 
 def _table_for(job: Job, source: Any, label: str) -> Table:
-    """Only the agreed columns. What their cells must be is known once the model is announced."""
-    table = load_table(source, label)
-    columns = Schema(features=job.features, categories=(None,) * len(job.features), outputs=("",))
-    return Table(columns.select(table.cells, table.source), table.source)
+    """The agreed columns of a table, with every cell checked."""
+    given, columns = load_table(source, label), job.columns()
+    table = Table(columns.select(given.cells, given.source), given.source)
+    table.encode(columns)
+    return table
+
+
+def _model_for(job: Job, source: Any) -> OwnModel:
+    owned = own_model(load_model(source), job.features)
+    if field := job.disagreement(owned.facts.layout):
+        raise InputError(
+            f'the job\'s "{field}" does not fit the model. `veilshap job` writes a job that does.'
+        )
+    return owned
 
 
 def own_model(model: Model, features: Sequence[str]) -> OwnModel:

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from veilshap.errors import InputError
 from veilshap.jobs.inputs import Encoded, Inputs, Table
-from veilshap.jobs.job import FORMAT_VERSION, Security
+from veilshap.jobs.job import FORMAT_VERSION, Security, column_terms
 from veilshap.jobs.jobfile import build_job
 from veilshap.jobs.loading import load_table, own_model
 from veilshap.jobs.party import Seat
@@ -78,7 +78,7 @@ class Rehearsal:
         terms: dict[str, Any] = {
             "model": model_owner,
             "data": data_owner,
-            "features": features,
+            **column_terms(schema),
             "max_rows": len(rows.values),
         }
         if self.task == "explain":

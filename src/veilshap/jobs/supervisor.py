@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -22,7 +21,7 @@ from veilshap.net.meeting import WAITING, Address, listen
 from veilshap.trees.progress import Progress
 
 _LOOPBACK = "127.0.0.1"
-# After one party fails, the others get this long to tell what they saw.
+# When a party says that a peer left, that peer gets this long to give the cause in its own words.
 _GRACE_SECONDS = 3.0
 
 
@@ -51,25 +50,25 @@ class Processes:
         running = dict(self._links)
         narrator = next(iter(running))
         outcomes: dict[str, Outcome] = {}
-        errors: list[VeilshapError] = []
-        deadline = None
-        while running and (
-            ready := wait(running.values(), deadline and deadline - time.monotonic())
-        ):
+        hearsay: list[VeilshapError] = []
+        patience = None
+        while running and (ready := wait(running.values(), patience)):
             for name in [name for name, link in running.items() if link in ready]:
-                message = _receive(running[name], f"{name}'s process")
-                if isinstance(message, tuple):
-                    if name == narrator and not message[0].startswith(WAITING):
-                        progress(*message)
-                    continue
+                match message := _receive(running[name], f"{name}'s process"):
+                    case (step, done, total):
+                        if name == narrator and not step.startswith(WAITING):
+                            progress(step, done, total)
+                        continue
+                    case Outcome():
+                        outcomes[name] = message
+                    case Disconnected() | CheatingReported():
+                        hearsay.append(message)
+                        patience = _GRACE_SECONDS
+                    case _:
+                        raise message
                 del running[name]
-                if isinstance(message, Outcome):
-                    outcomes[name] = message
-                else:
-                    errors.append(message)
-                    deadline = deadline or time.monotonic() + _GRACE_SECONDS
-        if errors:
-            raise min(errors, key=_is_hearsay)
+        if hearsay:
+            raise hearsay[0]
         return outcomes
 
 
@@ -119,7 +118,3 @@ def _receive(link: Connection, sender: str) -> Any:
         return link.recv()
     except (EOFError, OSError):
         return PeerLost(f"{sender} ended unexpectedly")
-
-
-def _is_hearsay(error: VeilshapError) -> bool:
-    return isinstance(error, Disconnected | CheatingReported)

@@ -34,8 +34,7 @@ class Batches(ABC):
         own_facts = inputs.model.facts if inputs.model else None
         facts = party.announce(self.job.model, ModelFacts, own_facts)
         self.schema, self.sizes = facts.layout, facts.sizes
-        agreed = self.schema.named and set(self.schema.features) == set(self.job.features)
-        require("agreed features", agreed, self.job.model)
+        require("agreed columns", self.job.disagreement(self.schema) is None, self.job.model)
 
     @abstractmethod
     def compute(self, rows: Rows) -> Result | None:
@@ -70,7 +69,7 @@ class Batches(ABC):
 
     @cached_property
     def model(self) -> SecretModel:
-        """Shared on first use, when every owner has encoded its rows and none can withdraw."""
+        """Shared on first use, once the first public sizes have passed their checks."""
         self.party.progress("Sharing the model", 0, 1)
         engine = engines.protocol(len(self.job.parties), self.job.security)(self.party.network)
         own = self._inputs.model.secret if self._inputs.model else None
