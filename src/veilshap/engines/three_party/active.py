@@ -12,7 +12,6 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 from veilshap.crypto import checks
-from veilshap.crypto.commitments import CoinToss
 from veilshap.crypto.hashing import DIGEST_BYTES, digest
 from veilshap.engines.bits import Bits
 from veilshap.engines.engine import Costs, Engine
@@ -72,7 +71,7 @@ class ActiveEngine(Engine):
 
     @_unless_failed
     def coin(self) -> bytes:
-        return CoinToss(self._ring.network).open().words(4).tobytes()
+        return self._ring.toss().words(4).tobytes()
 
     @_unless_failed
     def matmul(self, left: Bits, right: Vectors) -> Vectors:

@@ -1,6 +1,6 @@
 """How many random triples must vouch for each word of gates, and which."""
 
-from fractions import Fraction
+from bisect import bisect_left
 from itertools import count
 from math import comb
 
@@ -12,42 +12,38 @@ from veilshap.crypto.prg import Prg
 from veilshap.engines.lanes import U, Words
 from veilshap.jit import kernel, reads, writes
 
-#: A wrong gate passes with probability at most 2 to the minus this.
-SECURITY = 41
+# A batch with a wrong gate passes at most once in this many tries.
+_ODDS = 2**41
 _DRAW = 2**15
 
 
-def cheating_chance(buckets: int, size: int) -> Fraction:
-    """For buckets of one gate and `size - 1` triples, with `size` more triples opened.
-
-    The first bound is that of Furukawa et al., who shuffle all of a bucket's members. Here the
-    gates stay in place, so a cheater can aim at one bucket: that is the second, and it is larger.
-    """
-    all_shuffled = Fraction(buckets, comb(buckets * size + size, size))
-    gates_in_place = Fraction(1, comb(triple_count(buckets, size), size - 1))
-    return max(all_shuffled, gates_in_place)
+def bucket_size(buckets: int) -> int:
+    """The least B for which Furukawa et al.'s bound, N / C(NB + B, B), is low enough."""
+    return next(size for size in count(2) if comb((buckets + 1) * size, size) >= buckets * _ODDS)
 
 
 def triple_count(buckets: int, size: int) -> int:
-    return buckets * (size - 1) + size
+    """How many triples to make: `size - 1` for each gate, and at least `size` to open.
+
+    Their bound is for buckets whose members are all shuffled. Gates stay in place, so a cheater
+    must guess only which triples will join one. We open more triples until that is as hard.
+    """
+    enough = range(buckets * (size - 1) + size, _ODDS)
+    return enough[bisect_left(enough, _ODDS, key=lambda triples: comb(triples, size - 1))]
 
 
-def bucket_size(buckets: int) -> int:
-    limit = Fraction(1, 2**SECURITY)
-    return next(size for size in count(2) if cheating_chance(buckets, size) <= limit)
-
-
-def shuffled(coin: Prg, length: int) -> NDArray[np.uint32]:
-    """A public permutation by Fisher and Yates, which takes linear time where sorting does not."""
-    order = np.empty(length, np.uint32)
-    for start in range(0, length, _DRAW):
-        _insert(coin.words(min(_DRAW, length - start)), U(start), order)
-    return order
+def deal(coin: Prg, triples: int, buckets: int, size: int) -> NDArray[np.uint32]:
+    """The bucket of each triple, at random. Those to be opened get the number `buckets`."""
+    places = np.empty(triples, np.uint32)
+    for start in range(0, len(places), _DRAW):
+        _shuffle_in(coin.words(min(_DRAW, len(places) - start)), U(start), places)
+    places //= size - 1
+    return np.minimum(places, buckets, out=places)
 
 
 @kernel(reads(uint64, 1), uint64, writes(uint32, 1))
-def _insert(draws: Words, start: U, order: NDArray[np.uint32]) -> None:
-    """Extend a permutation of `start` numbers by one for each draw."""
+def _shuffle_in(draws: Words, start: U, order: NDArray[np.uint32]) -> None:
+    """Extend a permutation of `start` numbers by one for each draw, after Fisher and Yates."""
     for i in range(len(draws)):
         new = start + U(i)
         place = draws[i] % (new + U(1))

@@ -5,31 +5,27 @@ From Furukawa, Lindell, Nof and Weinstein 2017: a gate ([x], [y], [z]) is verifi
 matched with gates at random, after the gates are fixed, which makes the buckets one smaller.
 
 Departures: the unit is a word of 64 gates. Every triple of a bucket is compared with the gate
-itself, and one shuffle places them all. The zero test uses x and y where the papers use a and b,
-which gives the same value. docs/protocols/three-party.md proves the bound for this game.
+itself, and one shuffle places them all. A triple is opened by comparing it with the gate 0 * 0 = 0.
+docs/protocols/three-party.md proves the bound for this game.
 """
 
 import numpy as np
 from numba import uint32, uint64
 from numpy.typing import NDArray
 
-from veilshap.crypto import checks
-from veilshap.crypto.blocks import prefetch
-from veilshap.crypto.commitments import CoinToss
+from veilshap.crypto.blocks import load, pair, prefetch, store
 from veilshap.engines.lanes import U, Words
-from veilshap.engines.three_party.buckets import bucket_size, shuffled, triple_count
-from veilshap.engines.three_party.ring import Ring, cross_terms
+from veilshap.engines.three_party import buckets
+from veilshap.engines.three_party.ring import Ring
+from veilshap.engines.three_party.triples import Triples
 from veilshap.engines.three_party.views import Views, ZeroTest
 from veilshap.jit import kernel, reads, writes
 
-OPENED_TRIPLES = "opened triples"
 GATES = "AND gates"
 
-#: The least number of words for which a bucket holds three.
+#: The least number of words for which a bucket holds three and only three triples are opened.
 BATCH_WORDS = 2**20
-# Triples are made and used in pieces that stay in the processor's cache.
-_PIECE_WORDS = 2**16
-_PREFETCH_DISTANCE = 24
+_PREFETCH_DISTANCE = 32
 
 
 class GateCheck:
@@ -37,105 +33,80 @@ class GateCheck:
 
     def __init__(self, ring: Ring, views: Views) -> None:
         self._ring, self._views = ring, views
-        self._gates = np.empty((3, BATCH_WORDS, 2), U)
+        self._triples = Triples(ring)
+        # The shares of a gate's x, y and z lie side by side, since gates are fetched at random.
+        self._gates = np.empty((BATCH_WORDS + 1, 3, 2), U)
         self._count = 0
 
     def add(self, x: Words, y: Words, z: Words) -> None:
         while len(x) >= (room := BATCH_WORDS - self._count):
-            self._store(x[:room], y[:room], z[:room])
+            self._append(x[:room], y[:room], z[:room])
             self.verify()
             x, y, z = x[room:], y[room:], z[room:]
-        self._store(x, y, z)
+        self._append(x, y, z)
 
     def verify(self) -> None:
         if not self._count:
             return
-        size = bucket_size(self._count)
-        triples = self._make_triples(triple_count(self._count, size))
-        order = shuffled(CoinToss(self._ring.network).open(), len(triples))
-        cut = triples[order[:size]]
-        a, b, c = self._views.open(cut[..., 0], cut[..., 1]).T
-        differences = self._compare(triples, order[size:].reshape(self._count, size - 1))
-        self._views.compare()
-        checks.require(OPENED_TRIPLES, np.array_equal(a & b, c), self._ring.peers)
-        differences.require(GATES)
+        size = buckets.bucket_size(self._count)
+        made = buckets.triple_count(self._count, size)
+        triples = self._triples.make(made)
+        partners = buckets.deal(self._ring.toss(), made, self._count, size)
+        self._gates[self._count] = 0
+        test = ZeroTest(self._ring, self._views)
+        for span, own, next_, c in triples:
+            masked, errors = np.empty((2, *own.shape), U), np.empty((2, len(own)), U)
+            _add_gates(self._gates, partners[span], own, next_, c[0], c[1], masked, errors)
+            _add_opened_terms(self._views.open(*masked), own, next_, self._ring.one, errors)
+            test.add(*errors)
+        test.require(GATES)
         self._count = 0
 
-    def _store(self, x: Words, y: Words, z: Words) -> None:
-        start, self._count = self._count, self._count + len(x)
-        gates = self._gates[:, start : self._count]
-        gates[0], gates[1], gates[2] = x, y, z
-
-    def _make_triples(self, count: int) -> Words:
-        """Unchecked shares of a, b and c = ab: (count, 3, 2)."""
-        ring, triples = self._ring, np.empty((count, 3, 2), U)
-        for start in range(0, count, _PIECE_WORDS):
-            piece = triples[start : start + _PIECE_WORDS]
-            own, next_ = ring.random(2, len(piece))
-            c_own = ring.masks(len(piece))
-            _add_triple_terms(own, next_, c_own)
-            _gather_triples(own, next_, c_own, ring.pass_back(c_own), piece)
-        return triples
-
-    def _compare(self, triples: Words, buckets: NDArray[np.uint32]) -> ZeroTest:
-        """Shares of each gate's error plus that of each triple in its bucket."""
-        test = ZeroTest(self._ring, self._views)
-        step = _PIECE_WORDS // buckets.shape[1]
-        for start in range(0, len(buckets), step):
-            piece = buckets[start : start + step]
-            masked, errors = np.empty((2, piece.size, 2), U), np.empty((2, piece.size), U)
-            _subtract_triples(self._gates, U(start), triples, piece, masked, errors)
-            opened = self._views.open(*masked).reshape(*piece.shape, 2)
-            _add_opened_terms(self._gates, U(start), opened, self._ring.one, errors)
-            test.add(*errors)
-        return test
+    def _append(self, x: Words, y: Words, z: Words) -> None:
+        _store(x, y, z, self._gates[self._count :])
+        self._count += len(x)
 
 
-_PLANE, _PLANES, _TABLE = (reads(uint64, dimensions) for dimensions in (1, 2, 3))
+_WORDS, _PAIRS, _TABLE = (reads(uint64, dimensions) for dimensions in (1, 2, 3))
 
 
-@kernel(_PLANES, _PLANES, writes(uint64, 1))
-def _add_triple_terms(own: Words, next_: Words, c_own: Words) -> None:
-    for i in range(len(c_own)):
-        c_own[i] ^= cross_terms(own[0, i], next_[0, i], own[1, i], next_[1, i])
+@kernel(_PAIRS, _PAIRS, _PAIRS, writes(uint64, 3))
+def _store(x: Words, y: Words, z: Words, gates: Words) -> None:
+    for i in range(len(x)):
+        for wire, shares in enumerate((x, y, z)):
+            store(gates, 3 * i + wire, load(shares, i))
 
 
-@kernel(_PLANES, _PLANES, _PLANE, _PLANE, writes(uint64, 3))
-def _gather_triples(own: Words, next_: Words, c_own: Words, c_next: Words, triples: Words) -> None:
-    """Put each triple's six words side by side, to be fetched at once after the shuffle."""
-    for i in range(len(triples)):
-        triples[i, 0, 0], triples[i, 0, 1] = own[0, i], next_[0, i]
-        triples[i, 1, 0], triples[i, 1, 1] = own[1, i], next_[1, i]
-        triples[i, 2, 0], triples[i, 2, 1] = c_own[i], c_next[i]
-
-
-@kernel(_TABLE, uint64, _TABLE, reads(uint32, 2), writes(uint64, 3), writes(uint64, 2))
-def _subtract_triples(
-    gates: Words, start: U, triples: Words, buckets: NDArray[np.uint32], masked: Words, sums: Words
+@kernel(
+    _TABLE, reads(uint32, 1), _PAIRS, _PAIRS, _WORDS, _WORDS, writes(uint64, 3), writes(uint64, 2)
+)
+def _add_gates(
+    gates: Words,
+    partners: NDArray[np.uint32],
+    own: Words,
+    next_: Words,
+    c_own: Words,
+    c_next: Words,
+    masked: Words,
+    errors: Words,
 ) -> None:
-    """Fill each plane of `masked` with (rho, sigma), and of `sums` with z + c."""
-    count, members = buckets.shape
-    for bucket in range(count):
-        gate, ahead = start + U(bucket), U(min(bucket + _PREFETCH_DISTANCE, count - 1))
-        for member in range(members):
-            prefetch(triples, 6 * buckets[ahead, member])
-            prefetch(triples, 6 * buckets[ahead, member] + 5)
-            triple, i = buckets[bucket, member], U(bucket * members + member)
-            for plane in range(2):
-                masked[plane, i, 0] = gates[0, gate, plane] ^ triples[triple, 0, plane]
-                masked[plane, i, 1] = gates[1, gate, plane] ^ triples[triple, 1, plane]
-                sums[plane, i] = gates[2, gate, plane] ^ triples[triple, 2, plane]
+    """Fill each plane of `masked` with (x + a, y + b), and each plane of `errors` with z + c."""
+    count = len(partners)
+    for i in range(count):
+        ahead = 6 * partners[U(min(i + _PREFETCH_DISTANCE, count - 1))]
+        prefetch(gates, ahead)
+        prefetch(gates, ahead + 5)
+        gate = gates[partners[i]]
+        store(masked, i, load(own, i) ^ pair(gate[0, 0], gate[1, 0]))
+        store(masked, count + i, load(next_, i) ^ pair(gate[0, 1], gate[1, 1]))
+        errors[0, i], errors[1, i] = gate[2, 0] ^ c_own[i], gate[2, 1] ^ c_next[i]
 
 
-@kernel(_TABLE, uint64, _TABLE, _PLANE, writes(uint64, 2))
-def _add_opened_terms(gates: Words, start: U, opened: Words, one: Words, sums: Words) -> None:
-    """Add rho y + sigma x + rho sigma, which is xy + ab."""
-    count, members, _ = opened.shape
-    for bucket in range(count):
-        gate = start + U(bucket)
-        for member in range(members):
-            rho, sigma = opened[bucket, member, 0], opened[bucket, member, 1]
-            for plane in range(2):
-                x, y = gates[0, gate, plane], gates[1, gate, plane]
-                terms = (rho & y) ^ (sigma & x) ^ (rho & sigma & one[plane])
-                sums[plane, U(bucket * members + member)] ^= terms
+@kernel(_PAIRS, _PAIRS, _PAIRS, _WORDS, writes(uint64, 2))
+def _add_opened_terms(opened: Words, own: Words, next_: Words, one: Words, errors: Words) -> None:
+    """Add sigma a + rho b + rho sigma = xy + ab, leaving the gate's error plus the triple's."""
+    own_one, next_one = one[0], one[1]
+    for i in range(len(opened)):
+        rho, sigma = opened[i, 0], opened[i, 1]
+        errors[0, i] ^= (sigma & own[i, 0]) ^ (rho & (own[i, 1] ^ (sigma & own_one)))
+        errors[1, i] ^= (sigma & next_[i, 0]) ^ (rho & (next_[i, 1] ^ (sigma & next_one)))

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from veilshap.crypto.commitments import CoinToss
 from veilshap.engines.bits import Bits
 from veilshap.engines.clear import ClearEngine
 from veilshap.engines.engine import Costs, Engine
@@ -35,7 +34,7 @@ class PassiveEngine(Engine):
         return self._solos[owner]
 
     def coin(self) -> bytes:
-        return CoinToss(self._ring.network).open().words(4).tobytes()
+        return self._ring.toss().words(4).tobytes()
 
     def matmul(self, left: Bits, right: Vectors) -> Vectors:
         return products.multiply(self._ring, self.adopt(left), self.adopt_vectors(right))

@@ -14,10 +14,10 @@ from numba import int64, uint64
 
 from veilshap.crypto.blocks import pair
 from veilshap.crypto.carryless import product_64, reduce_64
-from veilshap.crypto.commitments import CoinToss
 from veilshap.crypto.fields import combine_64
 from veilshap.crypto.prg import Prg
 from veilshap.engines.lanes import U, Words
+from veilshap.engines.three_party.products import lanes_at
 from veilshap.engines.three_party.ring import Ring
 from veilshap.engines.three_party.views import Views, ZeroTest
 from veilshap.jit import kernel, reads, writes
@@ -57,11 +57,11 @@ class ProductCheck:
         if not self._claims:
             return
         ring = self._ring
-        u, v, w = self._project(CoinToss(ring.network).open())
+        u, v, w = self._project(ring.toss())
         a_own, a_next = ring.random(len(v))
         part = combine_64(a_own ^ a_next, v)[:1] ^ combine_64(a_own, v)[1:]
         (c,) = ring.reshare(part)
-        alpha = CoinToss(ring.network).open().words(1)
+        alpha = ring.toss().words(1)
         rho = self._views.open(_times(alpha, u[0]) ^ a_own, _times(alpha, u[1]) ^ a_next)
         test = ZeroTest(ring, self._views)
         test.add(*(_times(alpha, w) ^ c ^ combine_64(rho, v))[:, None])
@@ -70,7 +70,7 @@ class ProductCheck:
 
     def _project(self, coin: Prg) -> tuple[Words, Words, Words]:
         """Shares u (2, n), v (n, 2) and w (2,), with <u, v> = w if every claim is true."""
-        u, v = np.zeros((2, self._vectors), U), np.empty((self._vectors, 2), U)
+        u, v = np.empty((2, self._vectors), U), np.empty((self._vectors, 2), U)
         w, at = np.zeros(2, U), 0
         t = coin.words(max(claim.right.shape[2] for claim in self._claims) // 2)
         for left, right, product in self._claims:
@@ -97,20 +97,20 @@ def _detached(words: Words) -> Words:
 
 @kernel(reads(uint64, 2), reads(uint64, 2), int64, writes(uint64, 1), writes(uint64, 1))
 def _project_rows(left: Words, s: Words, inner: int, own: Words, next_: Words) -> None:
-    """Add s[batch, row] to element (batch, k) of a plane wherever that plane of `left` has a 1."""
-    lane = 0
-    for batch in range(s.shape[0]):
-        for row in range(s.shape[1]):
-            weight, k = s[batch, row], 0
-            while k < inner:
-                here, shift, at = U(lane >> 6), U(lane & 63), U(batch * inner + k)
-                count = min(inner - k, 64 - (lane & 63))
-                own_bits, next_bits = left[here, 0] >> shift, left[here, 1] >> shift
-                for index in range(count):
-                    i = U(index)
-                    own[at + i] ^= weight & (U(0) - ((own_bits >> i) & U(1)))
-                    next_[at + i] ^= weight & (U(0) - ((next_bits >> i) & U(1)))
-                lane, k = lane + count, k + count
+    """Element (batch, k) of a plane: the sum of s[batch, row] over the rows with a 1 at k."""
+    batches, rows = s.shape
+    own_bits, next_bits = np.empty(rows, np.uint64), np.empty(rows, np.uint64)
+    for batch in range(batches):
+        for first in range(0, inner, 64):
+            for row in range(rows):
+                own_bits[row], next_bits[row] = lanes_at(left, (batch * rows + row) * inner + first)
+            for k in range(min(64, inner - first)):
+                own_sum = next_sum = U(0)
+                for row in range(rows):
+                    own_sum ^= s[batch, row] & (U(0) - ((own_bits[row] >> U(k)) & U(1)))
+                    next_sum ^= s[batch, row] & (U(0) - ((next_bits[row] >> U(k)) & U(1)))
+                at = U(batch * inner + first + k)
+                own[at], next_[at] = own_sum, next_sum
 
 
 @kernel(reads(uint64, 3), reads(uint64, 1), writes(uint64, 2))

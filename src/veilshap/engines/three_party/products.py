@@ -19,8 +19,9 @@ from veilshap.engines.bits import Bits
 from veilshap.engines.lanes import U, Words, word_count
 from veilshap.engines.three_party.ring import Ring
 from veilshap.engines.vectors import Vectors
-from veilshap.jit import kernel, reads, writes
+from veilshap.jit import inline, kernel, reads, writes
 
+_VECTORS_AT_ONCE = 64
 _variable: Any = cgutils.alloca_once_value
 
 
@@ -78,20 +79,29 @@ def _strip_adder(words: int) -> Any:
 _add_8, _add_4, _add_2, _add_1 = (_strip_adder(words) for words in (8, 4, 2, 1))
 
 
+@inline
+def lanes_at(shares: Words, lane: int) -> tuple[U, U]:
+    """The 64 lanes from `lane` on, in both planes. Any past the end are arbitrary."""
+    here, shift = U(lane >> 6), U(lane & 63)
+    after, lift = U(min((lane >> 6) + 1, len(shares) - 1)), U(63) - shift
+    return (
+        (shares[here, 0] >> shift) | (shares[after, 0] << U(1) << lift),
+        (shares[here, 1] >> shift) | (shares[after, 1] << U(1) << lift),
+    )
+
+
 @kernel(reads(uint64, 2), reads(uint64, 3), writes(uint64, 3))
 def _add_products(left: Words, right: Words, part: Words) -> None:
     """Add the cross terms: (l_own + l_next) r_own + l_own r_next."""
     batches, inner, stride = right.shape
     _, rows, words = part.shape
-    lane = 0
     for batch in range(batches):
-        for row in range(rows):
-            at, k = (batch * rows + row) * words, 0
-            while k < inner:
-                here, shift = U(lane >> 6), U(lane & 63)
-                count = min(inner - k, 64 - (lane & 63))
-                bits = pair((left[here, 0] ^ left[here, 1]) >> shift, left[here, 0] >> shift)
-                start, done = (batch * inner + k) * stride, 0
+        # All rows take their turn at a few vectors, while those are in the processor's cache.
+        for k in range(0, inner, _VECTORS_AT_ONCE):
+            count, start = min(inner - k, _VECTORS_AT_ONCE), (batch * inner + k) * stride
+            for row in range(batch * rows, (batch + 1) * rows):
+                own, next_ = lanes_at(left, row * inner + k)
+                bits, at, done = pair(own ^ next_, own), row * words, 0
                 while done + 8 <= words:
                     _add_8(bits, count, right, start + 2 * done, stride, part, at + done)
                     done += 8
@@ -103,4 +113,3 @@ def _add_products(left: Words, right: Words, part: Words) -> None:
                     done += 2
                 if words & 1:
                     _add_1(bits, count, right, start + 2 * done, stride, part, at + done)
-                lane, k = lane + count, k + count

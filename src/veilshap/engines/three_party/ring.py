@@ -12,6 +12,7 @@ import secrets
 import numpy as np
 from numba import uint64
 
+from veilshap.crypto.commitments import CoinToss
 from veilshap.crypto.prg import SEED_BYTES, Prg
 from veilshap.engines.lanes import ALL, U, Words
 from veilshap.jit import inline, kernel, reads, writes
@@ -54,6 +55,10 @@ class Ring:
             self._masks ^= other
         masks, self._masks = self._masks[:count], self._masks[count:]
         return masks
+
+    def toss(self) -> Prg:
+        """A public coin, which nobody can foresee before all three have reached this call."""
+        return CoinToss(self.network).open()
 
     def pass_back(self, words: Words) -> Words:
         """Send words to the previous party, and return those of the next."""
