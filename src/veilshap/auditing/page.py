@@ -1,0 +1,83 @@
+"""The report as one HTML page, with no script and nothing to fetch."""
+
+from collections.abc import Callable, Iterable, Mapping
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from veilshap.auditing import wording
+from veilshap.auditing.findings import Findings
+from veilshap.auditing.measures import Histogram
+
+_MOST_FEATURES = 24
+_MOST_CATEGORIES = 12
+
+
+def render(findings: Findings, histograms: Mapping[str, Histogram]) -> str:
+    before, after = _ranks(findings.original), _ranks(findings.manipulated)
+    shown = [
+        name
+        for name in before
+        if min(before[name], after[name]) <= _MOST_FEATURES
+        or (name in findings.target and len(findings.target) <= _MOST_FEATURES)
+    ]
+    intervals = {**findings.resampling_band}, findings.bounds or {}
+    values = findings.original, findings.manipulated, findings.target
+    marks = [end for ends in intervals for name in shown for end in ends.get(name, ())]
+    marks += [0.0, *(vector.get(name, 0.0) for vector in values for name in shown)]
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"number": wording.number, "at": _placing(marks)}
+    template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    return environment.from_string(template).render(
+        found=findings,
+        words=wording,
+        shown=shown,
+        before=before,
+        after=after,
+        curve=_curve(findings.convergence),
+        columns={name: _bars(histograms[name]) for name in shown},
+    )
+
+
+def _ranks(values: Mapping[str, float]) -> dict[str, int]:
+    order = sorted(values, key=lambda name: -abs(values[name]))
+    return {name: rank for rank, name in enumerate(order, 1)}
+
+
+def _placing(marks: Iterable[float]) -> Callable[[float], float]:
+    """From a value to its place, in percent, on an axis that holds all the marks."""
+    low, *_, high = sorted(marks)
+    return lambda value: round(2 + 96 * (value - low) / (high - low or 1), 2)
+
+
+def _curve(losses: list[float]) -> str:
+    if len(losses) < 2:
+        return ""
+    height = _placing(losses)
+    steps = np.unique(np.linspace(0, len(losses) - 1, 400).astype(int))
+    return " ".join(f"{100 * n / steps[-1]:.2f},{100 - height(losses[n]):.2f}" for n in steps)
+
+
+def _bars(histogram: Histogram) -> dict[str, Any]:
+    marks: list[Any] = histogram.marks
+    shares = histogram.shares
+    if histogram.is_category:
+        largest = np.argsort(-shares[:, :-1].sum(axis=0), kind="stable")[:_MOST_CATEGORIES]
+        bins = {int(n): str(marks[n]) for n in largest}
+        ends = list(bins.values())
+    else:
+        ends = [wording.number(mark) for mark in marks]
+        bins = {n: f"{ends[n]} to {ends[n + 1]}" for n in range(len(ends) - 1)}
+    if shares[:, -1].any():
+        bins[-1] = "missing"
+    heights = (100 * shares / shares.max()).round(1)
+    return {
+        "bars": [(name, shares[:, n], heights[:, n]) for n, name in bins.items()],
+        "labels": list(bins.values()) if histogram.is_category else None,
+        "ends": [ends[0], ends[-1] + " | missing" * (-1 in bins)] if ends else [],
+        "divergence": histogram.divergence,
+    }
