@@ -1,0 +1,31 @@
+"""Working through long arrays in pieces that fit an engine's memory."""
+
+from veilshap.circuits.integers import add
+from veilshap.circuits.numbers import resize
+from veilshap.circuits.sums import total
+from veilshap.engines import Bits
+
+
+def even_slices(count: int, most: int) -> list[slice]:
+    """The fewest slices of up to `most` items, or of one if `most` is zero."""
+    step = -(-count // -(-count // max(1, most)))
+    return [slice(start, min(count, start + step)) for start in range(0, count, step)]
+
+
+class RunningTotal:
+    """The sum of up to `count` numbers of one width, which come a few at a time."""
+
+    def __init__(self, count: int, *, signed: bool) -> None:
+        self._headroom, self._signed = (count - 1).bit_length(), signed
+        self._sum: Bits | None = None
+
+    def add(self, numbers: Bits) -> None:
+        """Take in (bits, some, ...)."""
+        width = len(numbers) + self._headroom
+        more = resize(total(numbers, signed=self._signed), width, signed=self._signed)
+        self._sum = more if self._sum is None else add(self._sum, more)
+
+    @property
+    def value(self) -> Bits:
+        assert self._sum is not None
+        return self._sum
