@@ -13,6 +13,7 @@ from veilshap.circuits import routes
 from veilshap.circuits.floats import Floats
 from veilshap.circuits.integers import less_equal
 from veilshap.circuits.logic import all_of, any_of, equal, keep, one_hot, where
+from veilshap.circuits.numbered import NumberedWiring
 from veilshap.circuits.numbers import constant, resize
 from veilshap.circuits.sums import total
 from veilshap.circuits.wiring import ChainedWiring, PublicWiring, SecretWiring, Wiring
@@ -25,12 +26,15 @@ FRACTION = WIDTH - 1
 Shapes = dict[str, tuple[int, ...]]
 
 
+def feature_bits(features: int) -> int:
+    return max(1, (features - 1).bit_length())
+
+
 def raw_shapes(sizes: ModelSizes) -> Shapes:
     """The raw bits of one ensemble."""
     features, comparisons = sizes.features, sizes.comparisons
     slots, tests = (sizes.slots, sizes.leaves), (sizes.tests_per_slot, sizes.slots, sizes.leaves)
     shapes: Shapes = {
-        "fetch": (sum(routes.control_counts(features, comparisons)),),
         "thresholds": (sizes.float_bits, comparisons),
         "if_missing": (comparisons,),
         "used": tests,
@@ -38,6 +42,11 @@ def raw_shapes(sizes: ModelSizes) -> Shapes:
         "ratios": (WIDTH, *slots),
         "values": (FRACTION, sizes.leaves),
     }
+    if sizes.layout == "paths":
+        shapes["features"] = (feature_bits(features), comparisons)
+        shapes["support"] = (FRACTION, sizes.leaves)
+    else:
+        shapes["fetch"] = (sum(routes.control_counts(features, comparisons)),)
     if sizes.category_bits:
         shapes["categories"] = (comparisons, 2**sizes.category_bits)
     if sizes.layout == "sparse":
@@ -60,10 +69,16 @@ class Ensemble:
     def __init__(self, sizes: ModelSizes, raw: Mapping[str, Bits]) -> None:
         self.sizes, self.raw = sizes, raw
         features, slots = sizes.features, sizes.slots * sizes.leaves
-        self.fetch: Wiring = SecretWiring(features, sizes.comparisons, raw["fetch"])
+        self.fetch: Wiring = (
+            NumberedWiring(features, raw["features"])
+            if sizes.layout == "paths"
+            else SecretWiring(features, sizes.comparisons, raw["fetch"])
+        )
         self.tests: Wiring
         self.credit: Wiring
-        if sizes.layout == "complete":
+        if sizes.layout == "paths":
+            self.tests, self.credit = PublicWiring(np.arange(slots)), self.fetch
+        elif sizes.layout == "complete":
             self.tests = PublicWiring(complete_paths(sizes.leaves, sizes.slots).reshape(-1))
             self.credit = ChainedWiring(self.fetch, self.tests)
         else:

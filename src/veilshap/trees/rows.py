@@ -24,16 +24,19 @@ class Rows:
         fetched = (sizes.features + sizes.comparisons) * sizes.float_bits
         most = max(1, engine.costs.chunk_bits // max(bits_per_row, fetched))
         step = -(-self.count // -(-self.count // most))
+        categorical = np.isin(np.arange(sizes.features), sizes.categorical)
         for start in range(0, self.count, step):
-            shape, patterns = (sizes.features, min(step, self.count - start)), None
+            shape, raw = (sizes.features, min(step, self.count - start)), None
             if self.values is not None:
-                patterns = _patterns(self.values[start : start + step], model).T
-            yield input_floats(engine, self.owner, sizes.float_bits, shape, patterns)
+                raw = patterns(self.values[start : start + step], sizes.float_bits, categorical).T
+            yield input_floats(engine, self.owner, sizes.float_bits, shape, raw)
 
 
-def _patterns(values: NDArray[np.float64], model: SecretModel) -> NDArray[np.int64]:
+def patterns(
+    values: NDArray[np.float64], width: int, categorical: NDArray[np.bool_]
+) -> NDArray[np.int64]:
     """IEEE patterns, but a category's is its code, so that its low bits index a set."""
-    patterns = ieee(values, model.sizes.float_bits)
-    coded = np.isin(np.arange(values.shape[1]), model.sizes.categorical) & ~np.isnan(values)
-    patterns[coded] = values[coded]
-    return patterns
+    raw = ieee(values, width)
+    coded = categorical & ~np.isnan(values)
+    raw[coded] = values[coded]
+    return raw

@@ -1,6 +1,7 @@
 """A whole secret model, and how its owner turns a plaintext model into one."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,14 +9,16 @@ from numpy.typing import NDArray
 
 from veilshap.circuits import routes
 from veilshap.circuits.floats import ieee
-from veilshap.circuits.numbers import bits_of, value_of
-from veilshap.engines import Bits, Engine
+from veilshap.circuits.numbers import bits_of, constant, resize, value_of
+from veilshap.engines import Bits, Engine, concatenate
 from veilshap.models.model import Model, Tree
 from veilshap.trees.ensemble import FRACTION, WIDTH, Ensemble, Shapes, complete_paths, raw_shapes
 from veilshap.trees.rules import UNUSED, Comparison, Rule, centre, comparisons_of, rules_of
 from veilshap.trees.sizes import ModelSizes, sparse_parts
 
 OFFSET_BITS, EXPONENT_BITS = 64, 10
+#: In the layout "paths", a leaf's share of the training rows has this many binary places.
+SUPPORT_UNIT_BITS = 29
 Plain = dict[str, NDArray[np.bool_]]
 
 
@@ -45,6 +48,19 @@ class SecretModel:
         """(OFFSET_BITS, outputs)."""
         return self.raw["offsets"]
 
+    def with_support(self) -> "SecretModel":
+        """A trained tree with one more output: the share of the training rows in a row's leaf."""
+        parts = [copy(part) for part in self.parts[0]]
+        for part in parts:
+            part.values = resize(part.raw["support"], WIDTH, signed=True)
+        ends = {
+            "offsets": constant([0], OFFSET_BITS),
+            "exponents": constant([-SUPPORT_UNIT_BITS], EXPONENT_BITS),
+        }
+        scale = {name: concatenate([self.raw[name], end], axis=1) for name, end in ends.items()}
+        sizes = self.sizes.model_copy(update={"outputs": self.sizes.outputs + 1})
+        return SecretModel(self.engine, sizes, scale, [*self.parts, parts])
+
     def reveal_scales(self, to: Sequence[int]) -> NDArray[np.float64] | None:
         """The worth of one unit of each output."""
         exponents = self.engine.reveal(self.raw["exponents"], to)
@@ -63,10 +79,15 @@ def model_shapes(sizes: ModelSizes) -> Shapes:
 
 def share_model(engine: Engine, owner: int, sizes: ModelSizes, model: Model | None) -> SecretModel:
     """Take in the model of `owner`. The other parties pass None."""
+    return SecretModel.of(engine, sizes, input_model(engine, owner, sizes, model))
+
+
+def input_model(
+    engine: Engine, owner: int, sizes: ModelSizes, model: Model | None
+) -> dict[str, Bits]:
     plain = {} if model is None else model_bits(model, sizes)
     shapes = model_shapes(sizes)
-    raw = {name: engine.input(owner, shape, plain.get(name)) for name, shape in shapes.items()}
-    return SecretModel.of(engine, sizes, raw)
+    return {name: engine.input(owner, shape, plain.get(name)) for name, shape in shapes.items()}
 
 
 def model_bits(model: Model, sizes: ModelSizes) -> Plain:

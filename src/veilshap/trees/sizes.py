@@ -32,11 +32,12 @@ class ModelSizes(BaseModel):
     """The features that are categories."""
     category_bits: int = Field(ge=0, le=MAX_CATEGORY_BITS)
     outputs: int = Field(ge=1)
-    layout: Literal["complete", "sparse"]
+    layout: Literal["complete", "sparse", "paths"]
+    """Trained trees are "paths": each slot of each leaf has a comparison of its own."""
     parts: int = Field(ge=1)
     leaves: int = Field(ge=1)
     slots: int = Field(ge=1, le=MAX_SLOTS)
-    """Conditions a leaf: the depth of complete trees, else the distinct features on a path."""
+    """Conditions a leaf: the distinct features on a path if sparse, else the depth."""
     comparisons: int = Field(ge=1, le=4 * PART_CONDITIONS)
 
     @model_validator(mode="after")
@@ -47,6 +48,8 @@ class ModelSizes(BaseModel):
         trees, rest = divmod(self.leaves, 2**self.slots)
         if self.layout == "complete" and (rest or self.comparisons != self.leaves - trees):
             raise ValueError("the sizes are not those of complete trees")
+        if self.layout == "paths" and self.comparisons != conditions:
+            raise ValueError("the sizes are not those of a list of paths")
         return self
 
     @property
@@ -56,7 +59,7 @@ class ModelSizes(BaseModel):
     @property
     def tests_per_slot(self) -> int:
         """A sparse leaf's slot is an interval, with a test for each end."""
-        return 1 if self.layout == "complete" else 2
+        return 2 if self.layout == "sparse" else 1
 
 
 def _rounded_up(count: int, digits: int) -> int:

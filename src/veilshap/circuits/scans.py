@@ -1,0 +1,118 @@
+"""Running sums and maxima along the second axis of numbers, whole or in secret segments."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from veilshap.circuits.integers import add, less_equal
+from veilshap.circuits.logic import where
+from veilshap.circuits.numbers import resize
+from veilshap.engines import Bits, concatenate, layout, zeros
+
+
+def running_parity(x: Bits) -> Bits:
+    """The XOR of each entry with all before it, along the first axis. It takes no gates."""
+    length = x.size // len(x)
+    rows = np.bitwise_xor.accumulate(layout.align(x.words, len(x), length), axis=0)
+    return Bits(x.engine, x.shape, layout.compact(rows, length))
+
+
+def scan(join: Callable[[Bits, Bits], Bits], x: Bits) -> Bits:
+    """Each entry joined with all before it, in two joins an entry (Brent and Kung 1982).
+
+    `join(earlier, later)` must be associative. It may give more bits than it takes.
+    """
+    count = x.shape[1]
+    if count == 1:
+        return x
+    odd = scan(join, join(x[:, : count - 1 : 2], x[:, 1::2]))
+    parts = [odd, x[:, :1]]
+    if count > 2:
+        parts.append(join(odd[:, : (count - 1) // 2], x[:, 2::2]))
+    width = max(len(part) for part in parts)
+    joined = concatenate([resize(part, width, signed=False) for part in parts], axis=1)
+    places = np.arange(count)
+    return joined[:, places // 2 + np.where(places % 2, 0, count // 2)]
+
+
+def running_total(x: Bits, width: int) -> Bits:
+    """Each unsigned number plus all before it, modulo 2^width."""
+
+    def plus(*terms: Bits) -> Bits:
+        needed = min(width, max(len(term) for term in terms) + 1)
+        return add(*(resize(term, needed, signed=False) for term in terms))
+
+    return resize(scan(plus, x), width, signed=False)
+
+
+def previous(x: Bits) -> Bits:
+    """At each place the entry before it, and zero at the first."""
+    return concatenate([zeros(len(x), 1, *x.shape[2:]), x[:, :-1]], axis=1)
+
+
+def following(x: Bits) -> Bits:
+    """At each place the entry after it, and zero at the last."""
+    return concatenate([x[:, 1:], zeros(len(x), 1, *x.shape[2:])], axis=1)
+
+
+def greatest(x: Bits, key_bits: int) -> Bits:
+    """The entry whose top `key_bits` bits are greatest: (bits, count, ...) to (bits, 1, ...)."""
+    while x.shape[1] > 1:
+        pairs = x.shape[1] // 2
+        first, second = x[:, : 2 * pairs : 2], x[:, 1 : 2 * pairs : 2]
+        winners = where(less_equal(second[-key_bits:], first[-key_bits:]), first, second)
+        x = concatenate([winners, x[:, 2 * pairs :]], axis=1)
+    return x
+
+
+def _flagged(flags: Bits, values: Bits) -> Bits:
+    """The flags (count, ...) as one more bit below the values."""
+    flags = flags.reshape(1, *flags.shape, *[1] * (values.ndim - flags.ndim - 1))
+    shape = np.broadcast_shapes(flags.shape[1:], values.shape[1:])
+    return concatenate([x.broadcast_to((len(x), *shape)) for x in (flags, values)])
+
+
+def fill(flags: Bits, values: Bits) -> Bits:
+    """At each place, the value at the last flagged place up to it."""
+    return scan(lambda earlier, later: where(later[0], later, earlier), _flagged(flags, values))[1:]
+
+
+class Segments:
+    """Stretches of neighbouring places, each closed by a set bit of `ends` (count, ...)."""
+
+    def __init__(self, ends: Bits) -> None:
+        self.ends = ends
+        self.starts = concatenate([ends[-1:], ends[:-1]])
+
+    @classmethod
+    def of_equal(cls, differs_from_next: Bits) -> "Segments":
+        """The last place closes a segment, whatever its bit says."""
+        last = ~zeros(1, *differs_from_next.shape[1:])
+        return cls(concatenate([differs_from_next[:-1], last]))
+
+    def first(self, values: Bits) -> Bits:
+        """At each place, the first value of its segment."""
+        return fill(self.starts, values)
+
+    def last(self, values: Bits) -> Bits:
+        return fill(self.ends[::-1], values[:, ::-1])[:, ::-1]
+
+    def parity(self, values: Bits) -> Bits:
+        """At each place, the XOR of its segment's values."""
+        running = running_parity(values.moveaxis(1, 0)).moveaxis(0, 1)
+        return self.last(running ^ self.first(running ^ values))
+
+    def running_greatest(self, x: Bits, key_bits: int) -> Bits:
+        """`greatest`, from the start of each place's segment up to it."""
+
+        def join(earlier: Bits, later: Bits) -> Bits:
+            # The start flags join the comparison as its top bit, so a later start always wins.
+            no_flag = zeros(1, *earlier.shape[1:])
+            stays = less_equal(
+                concatenate([later[-key_bits:], later[:1]]),
+                concatenate([earlier[-key_bits:], no_flag]),
+            )
+            chosen = concatenate([~later[:1], stays[None].broadcast_to(later[1:].shape)])
+            return where(chosen, earlier, later)
+
+        return scan(join, _flagged(self.starts, x))[1:]

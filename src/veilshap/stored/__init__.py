@@ -1,0 +1,1 @@
+"""Secret models at rest: one authenticated share a party, which any engine can load."""

@@ -1,0 +1,81 @@
+"""Turning a secret model into stored shares and back.
+
+The holders' shares XOR to the model's raw bits (in the order of their names), a random `r`, and
+the tag of the header and those bits under `r`. Any shares short of all are uniformly random, and
+hold nothing of the run that made them.
+"""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from math import prod
+from operator import xor
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veilshap.circuits.logic import equal
+from veilshap.crypto import checks
+from veilshap.crypto.hashing import digest
+from veilshap.engines import Bits, Engine, concatenate, public
+from veilshap.stored.format import Header, Share
+from veilshap.stored.tags import TAG_BITS, tag
+from veilshap.trees.sharing import SecretModel, model_shapes
+from veilshap.trees.sizes import ModelSizes
+
+
+def _unpacked(octets: bytes, count: int) -> NDArray[np.bool_]:
+    return np.unpackbits(np.frombuffer(octets, np.uint8), count=count, bitorder="little") == 1
+
+
+def _random_bits(count: int) -> NDArray[np.bool_]:
+    return _unpacked(secrets.token_bytes(-(-count // 8)), count)
+
+
+def _joined(
+    engine: Engine, owners: Sequence[int], count: int, own: NDArray[np.bool_] | None, me: int
+) -> Bits:
+    """The XOR of `count` bits from each of the owners."""
+    inputs = (engine.input(owner, (count,), own if owner == me else None) for owner in owners)
+    return reduce(xor, map(engine.adopt, inputs))
+
+
+def _tag_of(header_text: bytes, raw: Bits, r: Bits) -> Bits:
+    return tag(concatenate([public(_unpacked(digest("share header", header_text), 256)), raw]), r)
+
+
+def share_bits(sizes: ModelSizes) -> int:
+    return sum(prod(shape) for shape in model_shapes(sizes).values()) + 2 * TAG_BITS
+
+
+def store(engine: Engine, header: Header, raw: Mapping[str, Bits], me: int) -> Share:
+    """This party's share of a model's raw bits. The header's holders are all the parties."""
+    parties, header_text = range(len(header.holders)), header.model_dump_json().encode()
+    flat = engine.adopt(concatenate([raw[name].reshape(-1) for name in sorted(raw)]))
+    r = _joined(engine, parties, TAG_BITS, _random_bits(TAG_BITS), me)
+    secret = concatenate([flat, r, _tag_of(header_text, flat, r)])
+    mask = _random_bits(len(secret))
+    rest = engine.reveal(secret ^ _joined(engine, parties[1:], len(secret), mask, me), [0])
+    own = np.packbits(mask if rest is None else rest, bitorder="little").tobytes()
+    return Share(header.holders[me], header_text, own)
+
+
+def load(
+    engine: Engine, header_text: bytes, names: Sequence[str], own: Share | None, me: int
+) -> SecretModel:
+    """The stored model, if no share was changed. All the parties learn that, and nothing else.
+
+    `names` are the run's parties. One that is no holder passes None.
+    """
+    header = Header.model_validate_json(header_text)
+    count, holders = share_bits(header.sizes), [names.index(name) for name in header.holders]
+    secret = _joined(engine, holders, count, _unpacked(own.bits, count) if own else None, me)
+    flat, (r, claimed) = secret[: -2 * TAG_BITS], secret[-2 * TAG_BITS :].reshape(2, TAG_BITS)
+    intact = engine.reveal(equal(_tag_of(header_text, flat, r), claimed), range(len(names)))
+    others = " or ".join(name for name in header.holders if name != names[me])
+    checks.require("stored shares", bool(intact), others)
+    raw, at = {}, 0
+    for name, shape in sorted(model_shapes(header.sizes).items()):
+        raw[name] = flat[at : at + prod(shape)].reshape(*shape)
+        at += prod(shape)
+    return SecretModel.of(engine, header.sizes, raw)

@@ -1,0 +1,89 @@
+"""The public sizes of a training run: all that its messages depend on."""
+
+from dataclasses import dataclass
+
+from veilshap.errors import InputError
+from veilshap.trees.sizes import MAX_CONDITIONS, PART_CONDITIONS, ModelSizes
+
+MAX_DEPTH = 32
+MAX_CLASSES = 100
+#: Rows times columns, where a target of three or more classes is a column for each class.
+MAX_CELLS = 4_000_000
+#: Leaf values and regression targets are unsigned numbers of this many bits.
+VALUE_BITS = 30
+
+
+@dataclass(frozen=True)
+class Plan:
+    rows: int
+    #: For each feature, how many categories it has, or None for a number.
+    categories: tuple[int | None, ...]
+    #: None for regression.
+    classes: int | None
+    max_depth: int
+    min_samples_leaf: int = 1
+
+    def __post_init__(self) -> None:
+        if (cells := self.rows * self.features * self.outputs) > MAX_CELLS:
+            times = " times classes" if self.outputs > 1 else ""
+            raise InputError(
+                f"rows times features{times} come to {cells:,}, and the limit for training is "
+                f"{MAX_CELLS:,}. Use fewer rows or features."
+            )
+        if (conditions := self.outputs * self.leaves * self.depth) > MAX_CONDITIONS:
+            raise InputError(
+                f"a tree of depth {self.depth} on {self.rows:,} rows needs room for {conditions:,} "
+                f"conditions, and the limit is {MAX_CONDITIONS:,}. Use a smaller max_depth or a "
+                "larger min_samples_leaf."
+            )
+
+    @property
+    def features(self) -> int:
+        return len(self.categories)
+
+    @property
+    def categorical(self) -> tuple[int, ...]:
+        return tuple(i for i, count in enumerate(self.categories) if count is not None)
+
+    @property
+    def category_bits(self) -> int:
+        return max(count or 0 for count in self.categories).bit_length()
+
+    @property
+    def outputs(self) -> int:
+        """Two classes need one output, the probability of the second."""
+        return self.classes if self.classes and self.classes > 2 else 1
+
+    @property
+    def target_bits(self) -> int:
+        return VALUE_BITS if self.classes is None else 1
+
+    @property
+    def count_bits(self) -> int:
+        return self.rows.bit_length()
+
+    @property
+    def depth(self) -> int:
+        """The levels that can hold a split, and at least one."""
+        return max(1, min(self.max_depth, self.rows // self.min_samples_leaf - 1))
+
+    @property
+    def leaves(self) -> int:
+        """The most leaves that the tree can have."""
+        return max(1, min(2**self.depth, self.rows // self.min_samples_leaf))
+
+    def model_sizes(self) -> ModelSizes:
+        parts = -(-self.leaves * self.depth // PART_CONDITIONS)
+        leaves = -(-self.leaves // parts)
+        return ModelSizes(
+            features=self.features,
+            float_bits=32,
+            categorical=self.categorical,
+            category_bits=self.category_bits,
+            outputs=self.outputs,
+            layout="paths",
+            parts=parts,
+            leaves=leaves,
+            slots=self.depth,
+            comparisons=leaves * self.depth,
+        )

@@ -1,0 +1,118 @@
+"""The parties' pieces of the training table, joined into one secret table.
+
+Whatever bits a party inputs, they mean some rows with some targets.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veilshap.circuits.floats import input_floats
+from veilshap.circuits.integers import add, subtract
+from veilshap.circuits.logic import any_of, one_hot
+from veilshap.circuits.numbers import constant, input_numbers, resize
+from veilshap.circuits.scans import greatest
+from veilshap.circuits.shifts import shift_down, shift_up
+from veilshap.engines import Bits, Engine, concatenate, public, zeros
+from veilshap.training.plan import VALUE_BITS, Plan
+from veilshap.trees.rows import patterns
+from veilshap.trees.sharing import EXPONENT_BITS, OFFSET_BITS
+
+# A regression target is `digits * 2^(power - _BIAS)`, with signed digits.
+_DIGITS, _POWER_BITS, _BIAS = 54, 9, 310
+_ZOOMS = (16, 8, 4, 2, 1)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """What one party gives: some features of some rows. The other parties lack the arrays."""
+
+    owner: int
+    rows: int
+    features: tuple[int, ...]
+    has_target: bool
+    #: (rows, features), encoded as by a schema.
+    values: NDArray[np.float64] | None = None
+    #: Class numbers, or the values to regress on.
+    targets: NDArray[np.float64] | None = None
+
+
+class Targets(NamedTuple):
+    """An output is `2^exponent * (offset + the mean of its numbers)`, with means in VALUE_BITS."""
+
+    #: Unsigned (bits, rows, outputs).
+    numbers: Bits
+    offset: Bits
+    exponent: Bits
+
+
+def input_keys(engine: Engine, plan: Plan, pieces: Sequence[Piece]) -> Bits:
+    """Codes (32, rows, features) that sort like the values. A missing value is all ones."""
+    columns: list[list[Bits]] = [[] for _ in range(plan.features)]
+    for piece in (piece for piece in pieces if piece.features):
+        categorical = np.isin(piece.features, plan.categorical)
+        raw = None if piece.values is None else patterns(piece.values, 32, categorical).T
+        floats = input_floats(engine, piece.owner, 32, (len(piece.features), piece.rows), raw)
+        counts = ~categorical | (np.arange(32) < plan.category_bits)[:, None]
+        keys = engine.adopt((floats.codes & public(counts[..., None])) | floats.missing)
+        for feature, column in zip(piece.features, keys.moveaxis(1, 0), strict=True):
+            columns[feature].append(column[None])
+    return concatenate([concatenate(column, axis=2) for column in columns]).moveaxis(0, -1)
+
+
+def input_targets(engine: Engine, plan: Plan, pieces: Sequence[Piece]) -> Targets:
+    pieces = [piece for piece in pieces if piece.has_target]
+    if plan.classes is None:
+        return _on_one_scale(concatenate([_input_values(engine, p) for p in pieces], axis=1))
+    numbers = concatenate([_input_classes(engine, p, plan.classes) for p in pieces], axis=1)
+    exponent = constant(1 - VALUE_BITS, EXPONENT_BITS)
+    return Targets(numbers.transpose(1, 0)[None], zeros(OFFSET_BITS), exponent)
+
+
+def _input_classes(engine: Engine, piece: Piece, classes: int) -> Bits:
+    """Whether each row is of each output's class. Numbers past the last class mean the last."""
+    width = max(1, (classes - 1).bit_length())
+    hot = one_hot(input_numbers(engine, piece.owner, width, (piece.rows,), piece.targets))
+    members = np.minimum(np.arange(len(hot)), classes - 1) == np.arange(classes)[:, None]
+    return engine.adopt(hot.mapped(members if classes > 2 else members[-1:]))
+
+
+def _input_values(engine: Engine, piece: Piece) -> Bits:
+    """Each row's digits, then its power."""
+    digits = powers = None
+    if piece.targets is not None:
+        exponents = np.frexp(piece.targets)[1] - (_DIGITS - 1) + _BIAS
+        powers = np.where(piece.targets == 0, 0, np.maximum(exponents, 0))
+        digits = np.ldexp(piece.targets, _BIAS - powers)
+    numbers = [
+        input_numbers(engine, piece.owner, width, (piece.rows,), values)
+        for width, values in ((_DIGITS, digits), (_POWER_BITS, powers))
+    ]
+    return engine.adopt(concatenate(numbers))
+
+
+def _on_one_scale(values: Bits) -> Targets:
+    """The targets less the smallest, scaled by the power of two that makes them fill their bits."""
+    digits, powers = values[:_DIGITS], values[_DIGITS:]
+    top = greatest(powers, _POWER_BITS)
+    aligned = shift_down(digits, subtract(top, powers), signed=True)
+    # With its other bits flipped, the smallest signed number is the greatest unsigned one.
+    flips = public(np.arange(_DIGITS)[:, None] < _DIGITS - 1)
+    least = greatest(aligned ^ flips, _DIGITS) ^ flips
+    above = subtract(aligned, least)
+    occupied = any_of(above.transpose(1, 0))
+    offset, zoom = resize(least[:, 0], _DIGITS + sum(_ZOOMS), signed=True), []
+    for step in _ZOOMS:
+        zoom.append(~any_of(occupied[-step:]))
+        occupied, above, offset = (shift_up(x, step, zoom[-1]) for x in (occupied, above, offset))
+    dropped = _DIGITS - VALUE_BITS
+    zoomed = concatenate([bit[None] for bit in zoom[::-1]])
+    power = subtract(*(resize(x, EXPONENT_BITS, signed=False) for x in (top[:, 0], zoomed)))
+    return Targets(
+        above[dropped:, :, None],
+        resize(offset[dropped:], OFFSET_BITS, signed=True),
+        add(power, constant(dropped - _BIAS, EXPONENT_BITS)),
+    )

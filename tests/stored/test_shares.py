@@ -1,0 +1,168 @@
+import stat
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from support.engines import SETTINGS
+from support.parties import run_parties
+
+from veilshap.circuits.numbers import bits_of
+from veilshap.crypto import checks
+from veilshap.engines import ClearEngine, protocol
+from veilshap.errors import CheatingDetected, InputError
+from veilshap.models import Model, Schema, Tree
+from veilshap.stored import format as share_format
+from veilshap.stored.format import Header, Share, read_share, write_share
+from veilshap.stored.shares import load, store
+from veilshap.stored.tags import tag
+from veilshap.trees.predict import predict
+from veilshap.trees.rows import Rows
+from veilshap.trees.sharing import input_model
+from veilshap.trees.sizes import measure
+
+NODES = np.int32([[1, -1, -1], [1, -1, -1], [2, -1, -1]])
+STUMP = Tree(
+    *NODES, np.array([0.5, 0, 0]), np.ones(3, bool), {}, np.ones(3), np.array([0, 3, -7.0])
+)
+SCHEMA = Schema(features=("a", "b"), categories=(None, None), outputs=("y",), float_bits=32)
+MODEL = Model(SCHEMA, ((STUMP,),), np.zeros(1))
+ROWS = np.array([[9, 0.0], [9, 1.0]])
+
+
+def on(setting, body):
+    parties, security = setting.split("-")
+
+    def party(network):
+        return body(protocol(int(parties), security)(network), network)
+
+    return run_parties(*[party] * int(parties))
+
+
+def enrol(setting):
+    def body(engine, network):
+        sizes = measure(MODEL)
+        header = Header(layout=SCHEMA, sizes=sizes, holders=network.names, origin="", run_id="")
+        raw = input_model(engine, 1, sizes, MODEL if network.me == 1 else None)
+        return store(engine, header, raw, network.me)
+
+    return on(setting, body)
+
+
+enrolled = cache(enrol)
+
+
+def use(setting, shares):
+    def body(engine, network):
+        own = shares[network.me] if network.me < len(shares) else None
+        model = load(engine, (own or shares[0]).header_text, network.names, own, network.me)
+        return predict(model, Rows(0, 2, ROWS if network.me == 0 else None), [0])
+
+    return on(setting, body)
+
+
+def flipped(share, *places):
+    bits = bytearray(share.bits)
+    for place in places:
+        bits[place // 8] ^= 1 << place % 8
+    return replace(share, bits=bytes(bits))
+
+
+@pytest.mark.parametrize(
+    ("stored_on", "loaded_on"),
+    [
+        ("2-passive", "2-active"),
+        ("2-active", "3-passive"),
+        ("3-active", "3-passive"),
+        ("3-passive", "3-active"),
+    ],
+)
+def test_a_model_stored_on_one_engine_loads_on_another(stored_on, loaded_on):
+    assert np.allclose(use(loaded_on, enrolled(stored_on))[0], MODEL.raw(ROWS))
+
+
+def test_shares_are_fresh_and_look_random():
+    for first, second in zip(enrolled("3-passive"), enrol("3-passive"), strict=True):
+        bits = np.unpackbits(np.frombuffer(first.bits + second.bits, np.uint8)).reshape(2, -1)
+        assert 0.35 < bits[0].mean() < 0.65
+        assert 0.35 < (bits[0] ^ bits[1]).mean() < 0.65
+
+
+@pytest.mark.parametrize("setting", SETTINGS[1:])
+def test_a_changed_share_stops_every_party(setting):
+    *others, last = enrolled(setting)
+    outcomes = use(setting, [*others, flipped(last, 0)])
+    assert [(type(o), o.check) for o in outcomes] == [(CheatingDetected, "stored shares")] * len(
+        outcomes
+    )
+
+
+@pytest.mark.parametrize("change", ["two bits", "r", "tag", "cut", "other model", "header"])
+def test_each_kind_of_change_is_caught(change):
+    shares = list(enrolled("3-passive"))
+    own = shares[1]
+    if change == "header":
+        shares = [replace(s, header_text=s.header_text.replace(b'"a"', b'"c"')) for s in shares]
+    else:
+        shares[1] = {
+            "two bits": lambda: flipped(own, 70, 71),
+            "r": lambda: flipped(own, -100),
+            "tag": lambda: flipped(own, -20),
+            "cut": lambda: replace(own, bits=own.bits[:-8]),
+            "other model": lambda: enrol("3-passive")[1],
+        }[change]()
+    assert use("3-passive", shares)[0].check == "stored shares"
+
+
+def test_without_the_check_a_changed_share_changes_the_model(monkeypatch):
+    monkeypatch.setattr(checks, "require", lambda *arguments: None)
+    *others, last = enrolled("3-passive")
+    assert not np.allclose(use("3-passive", [*others, flipped(last, 0)])[0], MODEL.raw(ROWS))
+
+
+def product(x, y):
+    result = 0
+    for bit in reversed(range(64)):
+        result = result << 1 ^ (result >> 63) * (2**64 + 27) ^ (y >> bit & 1) * x
+    return result
+
+
+@pytest.mark.parametrize(("length", "d"), [(1, 1), (128, 3), (64 * 13, 13), (64 * 13 + 1, 15)])
+def test_the_tag_is_the_papers_with_an_odd_degree(length, d):
+    message, r = np.random.default_rng(0).random(length) < 0.5, 0x7123456789ABCDEF
+    columns = np.r_[message, np.zeros(64 * d - length, bool)].reshape(64, d).T
+    elements = [sum(int(bit) << i for i, bit in enumerate(column)) for column in columns]
+    expected = 0
+    for coefficient in [1, 0, *elements[::-1], 0]:
+        expected = product(expected, r) ^ coefficient
+    engine = ClearEngine()
+    found = tag(engine.input(0, (length,), message), engine.input(0, (64,), bits_of(r, 64)))
+    assert engine.reveal(found, [0]).tolist() == [expected >> i & 1 for i in range(64)]
+
+
+def test_a_file_is_private_and_reads_back(tmp_path):
+    share, path = enrolled("2-passive")[0], tmp_path / "alice.share"
+    write_share(path, share)
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    assert read_share(path) == share
+
+
+def test_damaged_files_get_a_clear_error(tmp_path, monkeypatch):
+    share, path = enrolled("2-passive")[0], tmp_path / "alice.share"
+    write_share(path, share)
+    content = path.read_bytes()
+    for damaged in (content[:-1], content[:30], content.replace(b"alice", b"alize", 1)):
+        path.write_bytes(damaged)
+        with pytest.raises(InputError, match="changed or cut short"):
+            read_share(path)
+    write_share(path, Share("alice", b"{}", share.bits))
+    with pytest.raises(InputError, match="changed or cut short"):
+        read_share(path)
+    path.write_bytes(b"a,b\n1,2\n")
+    with pytest.raises(InputError, match="not a share"):
+        read_share(path)
+    with monkeypatch.context() as later:
+        later.setattr(share_format, "VERSION", 2)
+        write_share(path, share)
+    with pytest.raises(InputError, match="later release"):
+        read_share(path)
