@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from veilshap.circuits import routes
-from veilshap.circuits.fixed import divide, multiply, rounding_error
+from veilshap.circuits.fixed import divide, multiply, rounding_error, scale
 from veilshap.circuits.floats import float_of, ieee, input_floats
 from veilshap.circuits.integers import add, less, less_equal, negate_where, subtract
 from veilshap.circuits.logic import equal, keep, look_up, one_hot, where
@@ -88,10 +88,18 @@ def test_products(costs, width, fraction, signed, seed):
     assert np.array_equal(bench.value(exact, signed), a * b)
     rounded = bench.value(multiply(x, y, width + 3, signed=signed, drop=fraction), True)
     assert np.abs(rounded - a * b / 2**fraction).max() <= rounding_error(width)
+    scaled = bench.value(scale(x, int(b[0]), width + 3, signed=signed, drop=fraction), True)
+    assert np.abs(scaled - a * b[0] / 2**fraction).max() <= rounding_error(width)
     one = bench.give(np.array([2**fraction]), fraction + 1)
     assert np.array_equal(
         bench.value(multiply(x, one, width, signed=signed, drop=fraction), signed), a
     )
+
+
+def test_a_product_takes_about_one_gate_for_each_pair_of_bits_that_matter():
+    bench = Bench(SMALL)
+    multiply(bench.draw(32, 1)[1], bench.draw(32, 1)[1], 32, signed=True, drop=31)
+    assert bench.engine.counts.and_gates == 705
 
 
 @quick

@@ -1,15 +1,16 @@
 """Fixed-point products and quotients."""
 
 from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from veilshap.circuits.integers import add
+from veilshap.circuits.division import quotient
 from veilshap.circuits.logic import Indices
-from veilshap.circuits.numbers import resize
-from veilshap.circuits.sums import weighted_sum
-from veilshap.engines import Bits, broadcast, concatenate, stack, together, zeros
+from veilshap.circuits.sums import Terms, bit_terms, place_values, weighted_sum
+from veilshap.engines import Bits, concatenate, together, zeros
 
 #: Columns of a product kept below its last place. The lower ones are never computed.
 GUARD_BITS = 4
@@ -31,26 +32,56 @@ def in_chunks(circuit: Callable[..., Bits], height: int, *numbers: Bits) -> Bits
     return concatenate(parts, axis=1).reshape(-1, *shape)
 
 
-def rounded_sum(
-    rows: Callable[[Indices], Bits],
-    columns: Indices,
-    negative: NDArray[np.bool_],
-    width: int,
-    drop: int,
-) -> Bits:
-    """The sum of `rows(i) * 2^columns[i]` over 2^drop, asking only for the rows that matter.
+class _Rounding(NamedTuple):
+    """Only the `needed` terms are added, with `offset`, in columns that count from `cut`."""
 
-    It is exact when every row below the last place is zero.
-    """
+    needed: Indices
+    cut: int
+    offset: int
+
+
+def _rounding(columns: Indices, negative: NDArray[np.bool_], width: int, drop: int) -> _Rounding:
     cut = max(0, drop - GUARD_BITS)
-    needed = np.flatnonzero((columns >= cut) & (columns < drop + width))
-    guard = drop - cut
-    # Half a place rounds to nearest. The rest stands in for the rows left out, a quarter set.
-    left_out = float(np.exp2(columns[columns < cut] - cut).sum()) / 4
-    offset = min((1 << guard >> 1) + round(left_out), (1 << guard) - 1)
-    return weighted_sum(
-        rows(needed), columns[needed] - cut, guard + width, negative=negative[needed], offset=offset
-    )[guard:]
+    place = 1 << drop - cut
+    # Half a place rounds to nearest. The rest stands in for the terms left out, a quarter set.
+    left_out = (np.where(negative, -0.25, 0.25) * np.exp2(columns - cut))[columns < cut].sum()
+    offset = min(place // 2 + max(0, round(left_out)), place - 1)
+    return _Rounding(np.flatnonzero((columns >= cut) & (columns < drop + width)), cut, offset)
+
+
+def rounded_sum(bits: Bits, terms: Terms, width: int, drop: int) -> Bits:
+    """The sum of the terms over 2^drop. It is exact when all below the last place are zero."""
+    needed, cut, offset = _rounding(terms.columns, terms.negative, width, drop)
+    rows, columns, negative = (part[needed] for part in terms)
+    top = drop - cut + width
+    return weighted_sum(bits[rows], columns - cut, top, negative=negative, offset=offset)[-width:]
+
+
+def scale(x: Bits, factor: int, width: int, *, signed: bool, drop: int) -> Bits:
+    """`multiply` by a public factor, for about a quarter of the gates."""
+    terms = bit_terms([factor * place for place in place_values(len(x), signed=signed)])
+    return in_chunks(lambda x: rounded_sum(x, terms, width, drop), len(terms.rows) + 1, x)
+
+
+@lru_cache(maxsize=64)
+def _product_terms(
+    x_bits: int, y_bits: int, width: int, signed: bool, drop: int
+) -> tuple[Indices, Indices, Terms, int, int]:
+    """Twice a product of bits is `x + y - (x XOR y)`, so partial products need no gates.
+
+    Returns the pairs to XOR, the terms over the rows of x, y and those XORs, their top column and
+    their offset. The x and y of all the pairs add up to a few terms for each bit.
+    """
+    i, j = np.indices((x_bits, y_bits)).reshape(2, -1)
+    negative = signed & (i == x_bits - 1)
+    needed, cut, offset = _rounding(i + j, negative, width, drop)
+    i, j, factors = i[needed], j[needed], [0] * (x_bits + y_bits)
+    for a, b, minus in zip(i.tolist(), j.tolist(), negative[needed].tolist(), strict=True):
+        weight = (-1 if minus else 1) << a + b - cut
+        factors[a] += weight
+        factors[x_bits + b] += weight
+        factors.append(-weight)
+    return i, j, bit_terms(factors), drop - cut + width + 1, 2 * offset
 
 
 def multiply(x: Bits, y: Bits, width: int, *, signed: bool, drop: int = 0) -> Bits:
@@ -58,23 +89,20 @@ def multiply(x: Bits, y: Bits, width: int, *, signed: bool, drop: int = 0) -> Bi
 
     The result is exact for `drop=0` and for `y = 2^drop`, else within `rounding_error`.
     """
-    i, j = np.indices((len(x), len(y))).reshape(2, -1)
+    i, j, terms, top, offset = _product_terms(len(x), len(y), width, signed, drop)
 
-    def product(x: Bits, y: Bits) -> Bits:
-        negative = signed & (i == len(x) - 1)
-        return rounded_sum(lambda k: x[i[k]] & y[j[k]], i + j, negative, width, drop)
+    def by_xor(x: Bits, y: Bits) -> Bits:
+        bits = concatenate([x, y, x[i] ^ y[j]])[terms.rows]
+        return weighted_sum(bits, terms.columns, top, negative=terms.negative, offset=offset)
 
-    return in_chunks(product, len(i), x, y)
+    def by_and(x: Bits, y: Bits) -> Bits:
+        columns, negative = i + j - (drop + width + 1 - top), signed & (i == len(x) - 1)
+        return weighted_sum(x[i] & y[j], columns, top - 1, negative=negative, offset=offset // 2)
+
+    narrow = np.sum(terms.columns < top) >= 2 * len(i)
+    return in_chunks(by_and if narrow else by_xor, len(terms.rows) + 1, x, y)[-width:]
 
 
 def divide(x: Bits, y: Bits, bits: int) -> Bits:
-    """`floor(x * 2^(bits-1) / y)` in `bits` bits, for unsigned `x < 2y` (non-restoring)."""
-    width = len(y) + 1
-    remainder, divisor = broadcast(*together(*(resize(n, width, signed=False) for n in (x, y))))
-    fits, quotient = ~zeros(*divisor.shape[1:]), []
-    for _ in range(bits):
-        remainder = add(remainder, divisor ^ fits, fits)
-        fits = ~remainder[-1]
-        quotient.append(fits)
-        remainder = concatenate([zeros(1, *divisor.shape[1:]), remainder[:-1]])
-    return stack(quotient[::-1])
+    """`floor(x * 2^(bits-1) / y)` in `bits` bits, for unsigned `x < 2y`."""
+    return quotient(concatenate([zeros(bits - 1, *x.shape[1:]), x]), y, bits)

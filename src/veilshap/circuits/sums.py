@@ -104,33 +104,42 @@ def count_ones(x: Bits) -> Bits:
 
 def _signed_digits(factor: int) -> list[tuple[int, bool]]:
     """The fewest signed powers of two that add up to `factor`: (power, negative)."""
-    digits, power = [], 0
+    digits = []
     while factor:
-        if factor & 1:
-            digits.append((power, factor & 3 == 3))
-            factor += 1 if factor & 3 == 3 else -1
-        factor, power = factor >> 1, power + 1
+        lowest = factor & -factor
+        negative = bool(factor & 2 * lowest)
+        digits.append((lowest.bit_length() - 1, negative))
+        factor += lowest if negative else -lowest
     return digits
+
+
+class Terms(NamedTuple):
+    """Which row goes into which column of a sum, and whether it is subtracted."""
+
+    rows: Indices
+    columns: Indices
+    negative: NDArray[np.bool_]
+
+
+def bit_terms(factors: Sequence[int]) -> Terms:
+    """The terms of the sum of `factors[i]` times bit `i`."""
+    terms = [
+        (row, *digit) for row, factor in enumerate(factors) for digit in _signed_digits(factor)
+    ]
+    rows, columns, negative = np.array(terms, np.int64).reshape(-1, 3).T
+    return Terms(rows, columns, negative == 1)
+
+
+def place_values(width: int, *, signed: bool) -> list[int]:
+    return [1 << place for place in range(width - 1)] + [(-1 if signed else 1) << width - 1]
 
 
 def combination(
     terms: Sequence[tuple[int, Bits]], width: int, *, signed: bool, drop: int = 0, offset: int = 0
 ) -> Bits:
     """`offset` plus the sum of public factors times numbers, over 2^drop, rounded to nearest."""
-    rows: list[int] = []
-    columns: list[int] = []
-    negative: list[bool] = []
-    first = 0
-    for factor, x in terms:
-        for power, minus in _signed_digits(factor):
-            rows += range(first, first + len(x))
-            columns += range(power, power + len(x))
-            negative += [minus] * (len(x) - 1) + [minus ^ signed]
-        first += len(x)
-    return weighted_sum(
-        concatenate([x for _, x in terms])[np.array(rows, np.int64)],
-        np.array(columns, np.int64),
-        drop + width,
-        negative=np.array(negative, np.bool_),
-        offset=offset + (1 << drop >> 1),
-    )[drop:]
+    rows, columns, negative = bit_terms(
+        [factor * place for factor, x in terms for place in place_values(len(x), signed=signed)]
+    )
+    bits, offset = concatenate([x for _, x in terms])[rows], offset + (1 << drop >> 1)
+    return weighted_sum(bits, columns, drop + width, negative=negative, offset=offset)[drop:]

@@ -50,14 +50,14 @@ class Bits:
         return f"Bits{self.shape}"
 
     def __xor__(self, other: Bits) -> Bits:
-        x, y = broadcast(*together(self, other))
+        x, y = _matched(self, other)
         return Bits(x.engine, x.shape, x.words ^ y.words)
 
     def __and__(self, other: Bits) -> Bits:
         if self.engine is None or other.engine is None:
             x, y = broadcast(self, other)
             return Bits(x.engine or y.engine, x.shape, x.words & y.words)
-        x, y = broadcast(*together(self, other))
+        x, y = _matched(self, other)
         assert x.engine is not None
         return x.engine.and_(x, y)
 
@@ -72,6 +72,10 @@ class Bits:
         return trimmed(self.engine, self.shape, ones)
 
     def __getitem__(self, key: Any) -> Bits:
+        if isinstance(key, np.ndarray):  # Picking rows is so common that it has a short way.
+            rows, rest = np.arange(len(self))[key], self.shape[1:]
+            words = layout.take_rows(self.words, rows, prod(rest))
+            return Bits(self.engine, (len(rows), *rest), words)
         return self._view(*layout.index_axes(self.shape, key))
 
     def __iter__(self) -> Iterator[Bits]:
@@ -171,6 +175,10 @@ def broadcast(*arrays: Bits) -> Sequence[Bits]:
         return arrays
     shape = np.broadcast_shapes(*(array.shape for array in arrays))
     return [array.broadcast_to(shape) for array in arrays]
+
+
+def _matched(x: Bits, y: Bits) -> Sequence[Bits]:
+    return (x, y) if x.engine is y.engine and x.shape == y.shape else broadcast(*together(x, y))
 
 
 def concatenate(arrays: Sequence[Bits], axis: int = 0) -> Bits:

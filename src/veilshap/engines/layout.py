@@ -5,6 +5,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from veilshap.engines.lanes import U, Words, copy_runs, repeat_lanes, transpose_lanes, word_count
 
@@ -102,6 +103,14 @@ def gather(words: Words, start: int, axes: Sequence[Axis]) -> Words:
         transpose_lanes(source, starts, rows, target, ats, columns, U(planes))
     else:
         repeat_lanes(source, _lanes(axes[:-1], start), _lanes([last]), U(1), target, U(planes))
+    return result
+
+
+def take_rows(words: Words, rows: NDArray[np.int64], length: int) -> Words:
+    """Rows of `length` lanes each, in the given order."""
+    result = np.zeros((word_count(len(rows) * length), words.shape[1]), U)
+    source, starts, run = words.reshape(-1), (rows * length).view(U), U(length)
+    copy_runs(source, _ORIGIN, starts, run, result.reshape(-1), U(0), run, U(words.shape[1]))
     return result
 
 

@@ -15,10 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from veilshap.circuits.fixed import divide, multiply, rounded_sum
+from veilshap.circuits.fixed import divide, multiply, rounded_sum, scale
 from veilshap.circuits.integers import add, subtract
 from veilshap.circuits.logic import look_up, where
 from veilshap.circuits.numbers import constant, resize
+from veilshap.circuits.sums import Terms
 from veilshap.engines import Bits, concatenate, stack, zeros
 from veilshap.trees import games
 from veilshap.trees.ensemble import FRACTION, WIDTH
@@ -60,9 +61,14 @@ class Grouping(NamedTuple):
         )
 
 
-def _fixed(values: np.ndarray, width: int = WIDTH) -> Bits:
-    """Public numbers by point, as (bits, 1, points, 1)."""
-    return constant(np.rint(np.ldexp(values, FRACTION))[None, :, None], width)
+def _fixed(values: np.ndarray) -> np.ndarray:
+    return np.rint(np.ldexp(values, FRACTION)).astype(np.int64)
+
+
+def _at_points(x: Bits, factors: np.ndarray) -> Bits:
+    """(WIDTH, slots, leaves) times a public factor for each point, as the third axis."""
+    scaled = [scale(x, factor, WIDTH, signed=False, drop=FRACTION) for factor in factors.tolist()]
+    return stack(scaled).moveaxis(0, 2)
 
 
 class Integral:
@@ -75,18 +81,14 @@ class Integral:
         # Each of about 3 roundings a condition is off by 3 at most, and the `r` add up to under 8.
         self.error = 80.0 * (grouping.slots + 1)
         nodes, weights = np.polynomial.legendre.leggauss(grouping.points)
-        t, weights, z = (nodes + 1) / 2, weights / 2, ratios[:, :, None]
-        if_failed = subtract(z, _times(z, _fixed(t), signed=False))
-        if_met = add(if_failed, _fixed(t))
-        # Halved, to stay below 2.
-        rest = _times(subtract(_fixed(np.ones(1)), z), _fixed(weights / 2), signed=False)
-        columns = concatenate(
-            [
-                divide(rest, if_met, WIDTH),
-                _fixed(weights / (1 - t) / 2).broadcast_to((WIDTH, 1, len(t), values.shape[1])),
-            ],
-            axis=1,
-        )
+        t, weights, one = (nodes + 1) / 2, weights / 2, 2**FRACTION
+        if_failed = _at_points(ratios, one - _fixed(t))
+        if_met = add(if_failed, constant(_fixed(t)[None, :, None], WIDTH))
+        # The weighted `r` are halved, to stay below 2.
+        rest = _at_points(subtract(constant([[one]], WIDTH), ratios), _fixed(weights / 2))
+        outside = constant(_fixed(weights / (1 - t) / 2)[None, :, None], WIDTH)
+        outside = outside.broadcast_to((WIDTH, 1, *rest.shape[2:]))
+        columns = concatenate([divide(rest, if_met, WIDTH), outside], axis=1)
         factors = stack([if_failed, if_met]).transpose(2, 1, 0, 3, 4)
         self._products = [
             games.leaf_tables(_products(factors[group], values if number == 0 else None))
@@ -114,10 +116,10 @@ class Integral:
                 for table, group in zip(self._sums, grouping.by_point, strict=True)
             ]
         )
-        terms = found.reshape(-1, (slots + 1) * leaves, WIDTH, rows).moveaxis(2, 1)
-        terms = terms.reshape(-1, slots + 1, leaves, rows)
+        bits = found.reshape(-1, (slots + 1) * leaves, WIDTH, rows).moveaxis(2, 1)
         _, place, bit = np.indices((len(found), SUM_BITS, WIDTH)).reshape(3, -1)
-        sums = rounded_sum(terms.__getitem__, place + bit, bit == WIDTH - 1, WIDTH, FRACTION - 1)
+        terms = Terms(np.arange(len(bit)), place + bit, bit == WIDTH - 1)
+        sums = rounded_sum(bits.reshape(-1, slots + 1, leaves, rows), terms, WIDTH, FRACTION - 1)
         outside = subtract(zeros(WIDTH, 1, leaves, rows), sums[:, -1:])
         return where(failures, outside, sums[:, :-1])
 
