@@ -92,7 +92,7 @@ def test_random_raw_bits_explain_the_model_that_predicts(sizes, tabled, monkeypa
             ([Rows(1, 5, background)], interventional(black_box, rows, background)),
             (None, shapley(covers_game(model, plain, rows), FEATURES)),
         ):
-            result = Explainer(model, pool, expected_rows=6).explain(Rows(1, 6, rows), [1])
+            result = Explainer(model, pool, expected_rows=99 * seed).explain(Rows(1, 6, rows), [1])
             assert result.error_bound < 2**30 * 1e-4
             assert np.abs(result.values - expected).max() <= result.error_bound
             assert np.abs(result.prediction - black_box(rows)).max() <= 4 * result.error_bound

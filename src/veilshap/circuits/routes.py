@@ -8,6 +8,7 @@ from numba import boolean, int64
 from numpy.typing import NDArray
 
 from veilshap.circuits.logic import Indices
+from veilshap.circuits.segments import ports
 from veilshap.circuits.switches import Pairs
 from veilshap.jit import kernel, writes
 
@@ -92,24 +93,24 @@ def _spread_controls(places: Indices, wires: int) -> NDArray[np.bool_]:
 def controls(choices: Indices, sources: int) -> NDArray[np.bool_]:
     """The control bits with which target `i` receives source `choices[i]`.
 
-    Each source gets a stretch of wires: one for each of its targets and one to spare. It is spread
-    to the wire of its stretch whose number ends in the most zeros, the root of a binary tree in
-    which each other wire copies an ancestor to its left or right. The copies are then shuffled.
+    Each source gets a segment of wires: one for each of its targets and one to spare. It is spread
+    to that segment's port and copied along it, and the copies are then shuffled.
     """
-    wires = len(choices) + sources
-    goals = np.argsort(np.r_[choices, np.arange(sources)], kind="stable")
-    lengths = np.bincount(choices, minlength=sources) + 1
-    last = np.cumsum(lengths) - 1
-    before = last - lengths
-    highest = np.frexp(last ^ np.maximum(before, 0))[1].astype(np.int64) - 1
-    roots = np.where(before < 0, 0, last & -(1 << np.maximum(highest, 0)))
-    root_of = np.repeat(roots, lengths)
-    copies = np.arange(wires) > root_of, np.arange(wires) < root_of
-    return np.concatenate([_spread_controls(roots, wires), *copies, shuffle_controls(goals)])
+    wires = wire_count(sources, len(choices))
+    labels = np.r_[choices, np.arange(sources + 1)]
+    goals = np.argsort(labels, kind="stable")
+    cuts = np.diff(labels[goals], prepend=-1) != 0
+    spread = _spread_controls(ports(np.flatnonzero(cuts)), wires)
+    return np.concatenate([spread, cuts, shuffle_controls(goals)])
+
+
+def wire_count(sources: int, targets: int) -> int:
+    """The last wire closes the last segment."""
+    return targets + sources + 1
 
 
 def control_counts(sources: int, targets: int) -> tuple[int, int, int]:
-    """How many of the control bits are for spreading, for copying and for shuffling."""
-    wires = sources + targets
+    """How many of the control bits are for spreading, for cutting and for shuffling."""
+    wires = wire_count(sources, targets)
     spread, shuffle = spread_pairs(sources, wires), shuffle_pairs(wires)
-    return sum(len(low) for low, _ in spread), 2 * wires, sum(len(low) for low, _ in shuffle)
+    return sum(len(low) for low, _ in spread), wires, sum(len(low) for low, _ in shuffle)

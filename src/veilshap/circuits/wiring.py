@@ -9,9 +9,10 @@ import numpy as np
 from veilshap.circuits import routes
 from veilshap.circuits.logic import Indices
 from veilshap.circuits.numbers import resize
+from veilshap.circuits.segments import Segments
 from veilshap.circuits.sums import total
 from veilshap.circuits.switches import Switches
-from veilshap.engines import Bits, concatenate, matmul, pack, public, stack, zeros
+from veilshap.engines import Bits, concatenate, matmul, pack, public
 
 
 class Wiring(Protocol):
@@ -57,7 +58,7 @@ class ChainedWiring:
         return self.first.scatter(self.second.scatter(numbers))
 
 
-class _LinearMap:
+class LinearMap:
     """A map of wires to wires, which turns itself into one matrix where the engine prefers that.
 
     The matrix comes from sending the identity through the map, so the two cannot disagree.
@@ -94,66 +95,26 @@ class SecretWiring:
     """
 
     def __init__(self, sources: int, targets: int, controls: Bits) -> None:
-        wires = sources + targets
+        wires = routes.wire_count(sources, targets)
         first, second, _ = np.cumsum(routes.control_counts(sources, targets)).tolist()
         padded = 1 << (wires - 1).bit_length()
         spread = Switches.of(padded, routes.spread_pairs(sources, wires), controls[:first])
         shuffle = Switches.of(wires, routes.shuffle_pairs(wires), controls[second:])
-        from_left, from_right = controls[first:second].reshape(2, wires)
-        self._copies = stack([from_left, from_right & ~from_left]).transpose(1, 0)
-        self._sources, self._wires, self._spread, self._shuffle = sources, wires, spread, shuffle
+        self._segments = Segments(controls[first:second])
+
+        def route_out(values: Bits) -> Bits:
+            return shuffle.apply(self._segments.copy(spread.apply(values)[:wires]))[:targets]
 
         def unspread(sums: Bits) -> Bits:
             return spread.inverse().apply(sums)[:sources]
 
-        self._gather = _LinearMap(self._route_out, sources, targets, controls)
-        self._unshuffle = _LinearMap(shuffle.inverse().apply, targets, wires, controls[second:])
-        self._unspread = _LinearMap(unspread, wires, sources, controls[:first])
+        self._gather = LinearMap(route_out, sources, targets, controls)
+        self._unshuffle = LinearMap(shuffle.inverse().apply, targets, wires, controls[second:])
+        self._unspread = LinearMap(unspread, wires, sources, controls[:first])
 
     def gather(self, values: Bits) -> Bits:
         return self._gather(values)
 
     def scatter(self, numbers: Bits) -> Bits:
-        sums = self._add_up_copies(self._unshuffle(numbers.moveaxis(1, 0)))
+        sums = self._segments.add_up(self._unshuffle(numbers.moveaxis(1, 0)))
         return self._unspread(sums).moveaxis(0, 1)
-
-    def _levels(self) -> list[Indices]:
-        """The wires of each level of the copying tree, from its leaves up."""
-        depth = (self._wires - 1).bit_length()
-        return [np.arange(1 << level, self._wires, 2 << level) for level in range(depth)]
-
-    def _route_out(self, values: Bits) -> Bits:
-        spread = self._spread.apply(values)[: self._wires]
-        wires = pack(spread.reshape(self._wires, -1))
-        for level in reversed(self._levels()):
-            # Past the last wire, the ancestor to the right is wire 0.
-            right = np.where(level + level[0] < self._wires, level + level[0], 0)
-            ancestors = wires[np.stack([level - level[0], right], axis=1)]
-            change = matmul(self._copies[level, None], ancestors ^ wires[level, None])
-            wires = wires.plus_at([level], change.reshape(-1))
-        copies = wires.unpack().reshape(*spread.shape)
-        return self._shuffle.apply(copies)[: self._wires - self._sources]
-
-    def _add_up_copies(self, numbers: Bits) -> Bits:
-        """The copying tree backwards, on (wires, width, ...): each copy adds to its original."""
-        levels, narrow = self._levels(), numbers.shape[1]
-        widest, settled = narrow + len(levels), []
-        for height, level in enumerate(levels):
-            children, parents = numbers[1::2], numbers[::2]
-            vectors = pack(children.reshape(len(level), 1, -1), beside=self._copies)
-            sent = matmul(self._copies[level, :, None], vectors).unpack().transpose(1, 0, 2)
-            left, right = sent.reshape(2, *children.shape)
-            settled.append(_widened(children ^ left ^ right, widest))
-            nothing = zeros(len(parents) - len(level), *children.shape[1:])
-            left, right = concatenate([left, nothing]), concatenate([right, nothing])
-            terms = parents, left, right[np.roll(np.arange(len(parents)), 1)]
-            # A parent now holds the sum of fewer than 2^(height + 2) wires.
-            width = min(widest, narrow + height + 2)
-            columns = stack([_widened(term, width) for term in terms]).moveaxis(2, 0)
-            numbers = total(columns, signed=False, width=width).moveaxis(0, 1)
-        return concatenate([*settled, numbers])[np.argsort(np.concatenate([*levels, [0]]))]
-
-
-def _widened(numbers: Bits, width: int) -> Bits:
-    """Signed numbers (wires, width, ...) in more bits."""
-    return numbers[:, np.minimum(np.arange(width), numbers.shape[1] - 1)]

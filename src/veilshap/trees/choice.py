@@ -10,15 +10,20 @@ from veilshap.trees.sizes import ModelSizes
 
 #: The most bits of tables to keep for a whole model.
 STORED_BITS = 2**31 + 2**29
-_PRODUCT = 1250
+_PRODUCT = 705
 #: A bit of a table that a look-up passes over, in gates.
 _PASSED = 0.01
+
+
+def _short(factor: int) -> int:
+    """A product with a number up to `factor`."""
+    return min(_PRODUCT, WIDTH * (factor.bit_length() + 2))
 
 
 def table_gates(slots: int, rows: int, background: int | None) -> float:
     """For one leaf, like the functions below."""
     patterns, adder = 2**slots, WIDTH + denominator(slots).bit_length()
-    worth = _PRODUCT if background is None else 2 * (background + WIDTH * background.bit_length())
+    worth = _PRODUCT if background is None else 2 * background + _short(background)
     setup = patterns * (worth + (1.5 * slots + 2.5) * adder)
     return setup + rows * patterns * (1 + _PASSED * slots * WIDTH)
 
@@ -26,7 +31,7 @@ def table_gates(slots: int, rows: int, background: int | None) -> float:
 def pair_gates(slots: int, rows: int, background: int) -> float:
     weight_bits = denominator(slots).bit_length()
     pair = 2 * slots + weight_bits * (2 * slots + 3 + 2 * _PASSED * slots)
-    product = min(_PRODUCT, 2 * WIDTH * (weight_bits + background.bit_length()))
+    product = _short(background << weight_bits)
     return 3 * slots * background + rows * (background * pair + slots * (product + 2 * WIDTH))
 
 
@@ -35,7 +40,7 @@ def integral_gates(grouping: Grouping, rows: int) -> float:
     products = sum(2 ** (len(group) + 1) - 4 for group in grouping.by_condition) + 2
     entries = sum(2 ** len(group) for group in grouping.by_point)
     entry = (slots + 1) * SUM_BITS
-    setup = _PRODUCT * (slots * (2.1 * points + 1) + products * points) + entries * entry
+    setup = _PRODUCT * (slots * (2 * points + 1) + products * points) + entries * entry
     look_ups = WIDTH * (entries * (1 + _PASSED * entry) + 1.6 * grouping.point_groups * entry)
     return setup + rows * (_PRODUCT * points * (grouping.condition_groups - 1) + look_ups)
 
@@ -54,6 +59,11 @@ def best_grouping(sizes: ModelSizes, rows: int) -> Grouping:
             integral_gates(grouping, rows),
         ),
     )
+
+
+def joins_siblings(sizes: ModelSizes, rows: int) -> bool:
+    """Whether tables for pairs of leaves pay. Making them costs a row for each of their entries."""
+    return sizes.layout == "complete" and 3 <= sizes.slots <= 6 and rows >= 3 << sizes.slots
 
 
 def prefers_tables(sizes: ModelSizes, rows: int, background: int | None) -> bool:

@@ -28,7 +28,17 @@ class Conditions:
 
     def failures(self, rows: Floats) -> Bits:
         """Which conditions each row fails: (slots, leaves, rows)."""
-        failed, count = any_of(self._ensemble.failed_tests(rows)), len(self._merges)
+        return self._merged(any_of(self._ensemble.failed_tests(rows)))
+
+    def failures_by_outcomes(self) -> Bits:
+        """`failures` for every way the comparisons on a complete tree's path can come out."""
+        ensemble, count = self._ensemble, len(self._merges)
+        outcomes = constant(np.arange(2**count), count)[:, None]
+        live, wanted = any_of(ensemble.slot_features), ensemble.raw["wanted"][0]
+        return self._merged(live[..., None] & (outcomes ^ wanted[..., None]))
+
+    def _merged(self, failed: Bits) -> Bits:
+        count = len(self._merges)
         gap, first = np.nonzero(np.add.outer(np.arange(count), np.arange(count)) < count)
         merges = self._merges.reshape(count * count, -1)[first * count + first + gap]
         moved = keep(merges, failed[first + gap])

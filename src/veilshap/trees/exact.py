@@ -4,19 +4,16 @@ from collections.abc import Iterator
 
 from veilshap.circuits.floats import Floats
 from veilshap.circuits.sums import total
+from veilshap.circuits.wiring import ChainedWiring, PublicWiring, Wiring
 from veilshap.engines import Bits, concatenate
-from veilshap.trees.choice import best_grouping, prefers_tables
+from veilshap.trees.choice import best_grouping, joins_siblings, prefers_tables
+from veilshap.trees.chunking import even_slices
 from veilshap.trees.conditions import Conditions
-from veilshap.trees.ensemble import WIDTH, Ensemble
+from veilshap.trees.ensemble import WIDTH, Ensemble, complete_paths
 from veilshap.trees.games import Games
 from veilshap.trees.integral import Integral
 from veilshap.trees.pairs import Pairs
 from veilshap.trees.tables import PatternCounts, Tables
-
-
-def _even_slices(count: int, most: int) -> list[slice]:
-    step = -(-count // -(-count // max(1, most)))
-    return [slice(start, min(count, start + step)) for start in range(0, count, step)]
 
 
 class ExactShap:
@@ -39,8 +36,11 @@ class ExactShap:
             footprint = max(self._grouping.stored_bits, self._grouping.footprint)
         else:
             footprint = Pairs.setup_footprint(sizes.slots, background)
-        self.blocks = _even_slices(sizes.leaves, chunk_bits // footprint)
-        self.bits_per_row = sizes.leaves * sizes.slots * WIDTH
+        self._joined = self._tabled and joins_siblings(sizes, rows)
+        each = 2 if self._joined else 1
+        self._columns = even_slices(sizes.leaves // each, chunk_bits // (each * footprint))
+        self.blocks = [slice(each * some.start, each * some.stop) for some in self._columns]
+        self.bits_per_row = sizes.leaves // each * sizes.slots * WIDTH
         self.bits_per_background_row = sizes.leaves * sizes.slots * max(4, sizes.slots // 2)
         self._summaries = [
             PatternCounts(values[:, block], background)
@@ -56,12 +56,16 @@ class ExactShap:
         slots, _, rows = failures.shape
         for block, summary in zip(self.blocks, self._summaries, strict=True):
             footprint = (block.stop - block.start) * (2**slots if self._tabled else 4 * slots)
-            for some in _even_slices(rows, self._chunk_bits // footprint):
+            for some in even_slices(rows, self._chunk_bits // footprint):
                 summary.absorb(failures[:, block, some])
 
     def prepare(self) -> Iterator[None]:
         """Solve the games, and pause after each block of leaves."""
-        for games in self._from_background() if self._summaries else self._from_covers():
+        solved = self._from_background() if self._summaries else self._from_covers()
+        failures = self._conditions.failures_by_outcomes() if self._joined else None
+        for block, games in zip(self.blocks, solved, strict=True):
+            if failures is not None and isinstance(games, Tables):
+                games.join_siblings(failures[:, block])
             self._games.append(games)
             yield
 
@@ -91,13 +95,20 @@ class ExactShap:
 
     def attributions(self, rows: Floats) -> Bits:
         """(bits, features, rows)."""
-        failures = self._conditions.failures(rows)
+        ensemble = self._ensemble
+        if self._joined:
+            paths = complete_paths(ensemble.sizes.leaves, ensemble.sizes.slots)[:, ::2]
+            to_pairs = PublicWiring(paths.reshape(-1))
+            failures = ~to_pairs.gather(ensemble.decisions(rows)).reshape(*paths.shape, -1)
+            credit: Wiring = ChainedWiring(ensemble.fetch, to_pairs)
+        else:
+            failures, credit = self._conditions.failures(rows), ensemble.credit
         count, by_block = failures.shape[2], []
-        for block, games in zip(self.blocks, self._games, strict=True):
+        for block, games in zip(self._columns, self._games, strict=True):
             most = self._chunk_bits // ((block.stop - block.start) * games.footprint)
             some = [
-                games.attributions(failures[:, block, part]) for part in _even_slices(count, most)
+                games.attributions(failures[:, block, part]) for part in even_slices(count, most)
             ]
             by_block.append(concatenate(some, axis=3))
         by_slot = concatenate(by_block, axis=2).reshape(WIDTH, -1, count)
-        return self._ensemble.credit.scatter(by_slot)
+        return credit.scatter(by_slot)

@@ -46,6 +46,16 @@ class Tables:
     def attributions(self, failures: Bits) -> Bits:
         return look_up(self._tables, ~failures).reshape(WIDTH, *failures.shape)
 
+    def join_siblings(self, failures_by_outcomes: Bits) -> None:
+        """Keep one table for each two leaves under the same node, which halves the work a row.
+
+        From now on `attributions` takes which comparisons on their common path do not hold. The
+        sums fit, since with three slots or more an entry is at most 15/16 of its leaf's value.
+        """
+        entries = self.attributions(failures_by_outcomes)
+        sums = add(entries[:, :, ::2], entries[:, :, 1::2])
+        self._tables = games.leaf_tables(sums.transpose(0, 3, 1, 2))
+
 
 class PatternCounts:
     """Sums up a background of `size` rows as all that the tables need of it."""
