@@ -50,7 +50,8 @@ class Schema(BaseModel):
             raise ValueError("its categories do not match its features")
         if not self.outputs:
             raise ValueError("it has no outputs")
-        if self.classes is not None and len(self.classes) != max(2, len(self.outputs)):
+        outputs = len(self.outputs)
+        if self.classes is not None and len(self.classes) not in (outputs, max(2, outputs)):
             raise ValueError("its classes do not match its outputs")
         return self
 
@@ -110,7 +111,7 @@ class Schema(BaseModel):
         if self.classes is None:
             names = [f"prediction_{output}" for output in self.outputs]
             return pd.DataFrame(linked, columns=names if len(names) > 1 else ["prediction"])
-        if len(self.outputs) == 1:
+        if len(self.outputs) < len(self.classes):
             linked = np.hstack([1 - linked, linked])
         frame = pd.DataFrame(linked, columns=[f"proba_{label}" for label in self.classes])
         frame.insert(0, "prediction", [self.classes[best] for best in linked.argmax(axis=1)])
