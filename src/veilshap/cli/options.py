@@ -12,6 +12,12 @@ class Security(StrEnum):
     PASSIVE = "passive"
 
 
+BACKGROUND_CHOICE = (
+    "choose one: --background compares with rows that you pick, so the model's owner cannot bend "
+    "the values.\n"
+    "--path-dependent uses counts stored in the model: it is faster, but its owner controls them."
+)
+
 MODEL = Option("--model", metavar="MODEL", help="The model, in its library's own file format.")
 DATA = Option("--data", metavar="ROWS", help="The rows: CSV, Parquet or Excel.")
 OUT = Option("--out", metavar="OUT.csv", help="Where the result goes. A receipt goes beside it.")

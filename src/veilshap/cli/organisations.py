@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from veilshap.cli.options import (
+    BACKGROUND_CHOICE,
     DATA,
     MODEL,
     OUT,
@@ -74,6 +75,8 @@ def job(
     from veilshap.jobs.jobfile import build_job, contacts, render_job
     from veilshap.models import load_model
 
+    if task == "explain" and bool(background) == path_dependent:
+        raise InputError(BACKGROUND_CHOICE)
     _refuse_existing(file)
     schema = load_model(features_from).schema
     chosen = {"background": background, "path_dependent": path_dependent}

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from veilshap.cli.options import (
+    BACKGROUND_CHOICE,
     DATA,
     MODEL,
     OUT,
@@ -17,12 +18,6 @@ from veilshap.cli.options import (
     StatsOption,
 )
 from veilshap.errors import InputError
-
-BACKGROUND_CHOICE = (
-    "choose one: --background compares with rows that you pick, so the model's owner cannot bend "
-    "the values.\n"
-    "--path-dependent uses counts stored in the model: it is faster, but its owner controls them."
-)
 
 
 def explain(
