@@ -52,9 +52,8 @@ def _rounding(columns: Indices, negative: NDArray[np.bool_], width: int, drop: i
 def rounded_sum(bits: Bits, terms: Terms, width: int, drop: int) -> Bits:
     """The sum of the terms over 2^drop. It is exact when all below the last place are zero."""
     needed, cut, offset = _rounding(terms.columns, terms.negative, width, drop)
-    rows, columns, negative = (part[needed] for part in terms)
-    top = drop - cut + width
-    return weighted_sum(bits[rows], columns - cut, top, negative=negative, offset=offset)[-width:]
+    bits, columns, top = bits[terms.rows[needed]], terms.columns[needed] - cut, drop - cut + width
+    return weighted_sum(bits, columns, top, negative=terms.negative[needed], offset=offset)[-width:]
 
 
 def scale(x: Bits, factor: int, width: int, *, signed: bool, drop: int) -> Bits:
