@@ -16,7 +16,7 @@ from veilshap.engines.two_party.leaky_products import PRODUCT, leaky_products
 from veilshap.engines.two_party.openings import Openings
 from veilshap.engines.two_party.packed import MAC, VALUE
 from veilshap.engines.two_party.quicksilver import PROOF
-from veilshap.engines.two_party.session import OPENING
+from veilshap.engines.two_party.session import OPENING, PACKED_OPENING
 from veilshap.engines.two_party.triples import LEAKY_AND
 from veilshap.engines.two_party.wolverine import NOISE, Wolverine
 from veilshap.errors import CheatingDetected
@@ -107,6 +107,24 @@ def test_wrong_leaky_triples(error, honest):
     a, b, c = first ^ second
     # An error in every member of a bucket of four cancels in the values, though not in the check.
     assert (c != a & b).any() or error == "everywhere"
+
+
+@each_party
+@pytest.mark.usefixtures("toy_vole")
+def test_a_false_difference_in_a_bucket_of_packed_triples(honest):
+    left, right = X[:40].reshape(-1, 1, 1), Y.reshape(40, 1, -1)
+
+    def lie(exchange, shares):
+        return exchange(shares ^ np.uint64(shares.ndim == 3))
+
+    def body(engine, cheats):
+        if cheats:
+            wrap(engine._session.packed_openings, "exchange", lie)
+        product = matmul(shared(engine, left), pack(shared(engine, right)))
+        return engine.reveal(product.unpack(), [honest])
+
+    result = needs_check(PACKED_OPENING, against(honest, body), honest)[honest]
+    assert not np.array_equal(result, left & right)
 
 
 @each_party
@@ -212,15 +230,22 @@ def test_inconsistent_noise(honest, cheat):
         hooks = {"tree": ("_grow", other_tree), "position": ("_regrow", other_position)}
         if cheats:
             wrap(vole, *hooks.get(cheat, ("_regrow", other_betas)))
-        return np.concatenate([*vole.make(1), vole._secret]), engine
+        return np.concatenate([vole.take(1), vole._spare, vole._secret]), engine
 
     assert not valid_macs(needs_check(NOISE, against(honest, body), honest))
 
 
 @pytest.mark.usefixtures("toy_vole")
-@pytest.mark.parametrize("rows", [1, 40], ids=["packed triples", "condensing"])
-@pytest.mark.parametrize("operand", ["left", "right"])
-def test_a_false_operand_of_matmul(rows, operand):
+@pytest.mark.parametrize(
+    ("rows", "operand", "check"),
+    [
+        (1, "left", PACKED_OPENING),
+        (1, "right", PACKED_OPENING),
+        (40, "left", OPENING),
+        (40, "right", PRODUCT),
+    ],
+)
+def test_a_false_operand_of_matmul(rows, operand, check):
     left, right = X[: 8 * rows].reshape(8, rows, 1), Y.reshape(8, 1, -1)
 
     def body(engine, cheats):
@@ -231,9 +256,48 @@ def test_a_false_operand_of_matmul(rows, operand):
         return engine.reveal(matmul(operands["left"], pack(operands["right"])).unpack(), [0])
 
     run = against(0, body)
-    assert stopped_by(run()[0]) == (PRODUCT if (rows, operand) == (40, "right") else OPENING)
-    with without(PRODUCT, OPENING):
-        assert not np.array_equal(run()[0], left & right)
+    assert stopped_by(run()[0]) == check
+    with without(check, OPENING):
+        result = run()[0]
+    assert result.shape == (left & right).shape
+    assert not np.array_equal(result, left & right)
+
+
+def lie_in_the_padding(engine, cheats, switches):
+    """Leaves each triple's secret bit a in the last bit of its product's padding."""
+    vectors = pack(shared(engine, Y.reshape(-1, 1, 520)))
+    openings, seen = engine._session.packed_openings, []
+
+    def lie(exchange, shares):
+        if shares.ndim == 1:
+            shares[1:].reshape(len(switches), -1)[:, -1] ^= np.uint64(cheats << 63)
+        seen.append(exchange(shares))
+        return seen[-1]
+
+    wrap(openings, "exchange", lie)
+    switched = matmul(give(engine, 0, switches.reshape(-1, 1, 1)), vectors)
+    return switched, unpack_lanes(seen[-1][:1], switches.shape)
+
+
+@pytest.mark.usefixtures("toy_vole")
+def test_a_secret_planted_in_the_padding_is_never_opened():
+    def body(engine, cheats):
+        switched, d = lie_in_the_padding(engine, cheats, X[:8])
+        opened = []
+        wrap(engine._session.openings, "open_packed", lambda f, x: opened.append(f(x)) or opened[0])
+        switched.unpack()
+        return d ^ (opened[0][:, -1, -1] >> np.uint64(63)).astype(bool)
+
+    assert np.array_equal(needs_check(PACKED_OPENING, against(0, body), 0)[1], X[:8])
+
+
+@pytest.mark.usefixtures("toy_vole")
+def test_a_secret_planted_in_the_padding_never_decides_a_later_check():
+    def body(engine, cheats):
+        switched, _ = lie_in_the_padding(engine, cheats, X[:8])
+        matmul(shared(engine, X[:320].reshape(8, 40, 1)), switched)
+
+    assert stopped_by(against(0, body)()[0]) == PACKED_OPENING
 
 
 def and_gate(engine, secret):

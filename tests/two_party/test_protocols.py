@@ -121,11 +121,11 @@ def test_gates_across_batches(protocol, size):
 
 def everything(engine, give, secret):
     """Every kind of step, on inputs whose bits all equal `secret`."""
-    bits = np.full((30, 256), secret)
+    bits = np.full((32, 256), secret)
     x, y = give(0, bits), give(1, bits)
     z = (x & x) & y & y
     switched = matmul(x[:, :1, None], pack(z[:, None]))
-    looked_up = matmul(z[None, :, :30], switched.reshape(1, 30))
+    looked_up = matmul(z[None, :, :32], switched.reshape(1, 32))
     return engine.reveal(looked_up.unpack() ^ pack(y).unpack(), [1])
 
 
@@ -172,9 +172,8 @@ def test_a_stock_hands_out_each_row_once_in_few_batches():
 
     stock = Stock(make, least=4, most=1000)
     taken = np.concatenate([stock.take(count)[0] for count in [0, 1, 5000, *[7] * 1000]])
-    assert np.array_equal(taken, np.arange(12_001))
-    assert batches[:2] == [4, 4997]
-    assert batches[2:] == [1000] * 7
+    assert len(np.unique(taken)) == len(taken) == 12_001
+    assert batches == [4, 5000, *[1000] * 7]
 
 
 def traffic(protocol, prepare):

@@ -63,13 +63,27 @@ class Extension:
         self._stream_words = np.zeros((_LEAVES, _PIECE_WORDS + 8), np.uint64)
         self._sums = np.zeros((GROUPS, _PIECE_WORDS + 8), np.uint64)
         self._by_plane = np.zeros((PLANES, _PIECE_WORDS + 8), np.uint64)
+        self._lent = np.empty((0, PLANES), np.uint64)
 
     def extend(self, ours: int, theirs: int) -> Correlations:
         """`ours` words of OTs in which we choose, and `theirs` in which the peer does."""
+        return self._extend_into(np.empty((ours + theirs + 2, PLANES), np.uint64), ours, theirs)
+
+    def lend(self, count: int) -> Correlations:
+        """`count` words each way, in memory that the next loan overwrites.
+
+        Fresh memory for every batch of triples would add a tenth to their cost.
+        """
+        if len(self._lent) < 2 * count + 2:
+            self._lent = np.empty((2 * count + 2, PLANES), np.uint64)
+        return self._extend_into(self._lent, count, count)
+
+    def _extend_into(self, memory: Words, ours: int, theirs: int) -> Correlations:
         mask = int(self._checked)
-        choices, macs = self._choose(ours + mask)
+        macs, keys = memory[: ours + mask], memory[ours + mask :][: theirs + mask]
+        choices = self._choose(macs)
         toss = CoinToss(self._network) if self._checked else None
-        keys = self._correct(theirs + mask)
+        self._correct(keys)
         if toss:
             self._check(choices, Correlations(macs, keys), toss.open())
         macs[:, 0], keys[:, 0] = choices, 0
@@ -96,27 +110,25 @@ class Extension:
             punctured.append([Prg(seeds[x ^ missing]) for x in range(1, _LEAVES)])
         return [[Prg(seed) for seed in seeds] for seeds, _ in grown], punctured
 
-    def _choose(self, count: int) -> tuple[Words, Words]:
-        choices, macs = np.empty(count, np.uint64), np.empty((count, PLANES), np.uint64)
+    def _choose(self, macs: Words) -> Words:
+        choices = np.empty(len(macs), np.uint64)
         no_delta = np.zeros(PLANES, np.uint64)
-        for piece in spans(count, _PIECE_WORDS):
+        for piece in spans(len(macs), _PIECE_WORDS):
             self._expand(self._all_streams, no_delta, macs[piece])
             u = self._sums[:, : piece.stop - piece.start]
             choices[piece] = u[0]
             self._peer.send(self._corrections(u))
-        return choices, macs
+        return choices
 
     def _corrections(self, u: Words) -> Words:
         return u[1:] ^ u[0]
 
-    def _correct(self, count: int) -> Words:
-        keys = np.empty((count, PLANES), np.uint64)
-        for piece in spans(count, _PIECE_WORDS):
+    def _correct(self, keys: Words) -> None:
+        for piece in spans(len(keys), _PIECE_WORDS):
             corrections = self._sums[:, : piece.stop - piece.start]
             corrections[0] = 0
             corrections[1:] = self._peer.receive_array(corrections[1:].shape)
             self._expand(self._punctured_streams, self.delta_planes, keys[piece])
-        return keys
 
     def _expand(self, streams: Sequence[Sequence[Prg]], delta: Words, planes: Words) -> None:
         rows = self._stream_words[-len(streams[0]) :, : len(planes)]

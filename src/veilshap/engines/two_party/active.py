@@ -28,7 +28,7 @@ from veilshap.jit import kernel, reads, writes
 from veilshap.net.network import Network
 from veilshap.ot import spans
 
-_BATCH_WORDS = 2**14
+_BATCH_WORDS = 3 * 2**12
 
 
 class ActiveEngine(Engine):
@@ -55,6 +55,7 @@ class ActiveEngine(Engine):
         """Open the vectors under a mask of random bits, and add the result to those bits."""
         session, count, width = self._session, prod(vectors.shape), vectors.width
         with session.step():
+            session.packed_openings.check()
             mask = session.random_joint(word_count(count * width))
             masked = packed.pack_words(mask, count, width) ^ packed.packed_of(vectors)
             plane = packed.lanes_of(session.openings.open_packed(masked), width)
@@ -99,6 +100,7 @@ class ActiveEngine(Engine):
         with session.step():
             for solo in self._solos:
                 solo.check()
+            session.packed_openings.check()
             session.openings.check()
             if not to:
                 return None

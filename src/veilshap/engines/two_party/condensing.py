@@ -22,6 +22,7 @@ SPARE_BITS = SECURITY
 
 def multiply(session: Session, left: Bits, right: Vectors, choosers: tuple[int, ...]) -> Words:
     """`matmul` of joint operands. `choosers` are the owner of `left`, or both parties."""
+    session.packed_openings.check()
     batch, m, k = left.shape
     words = right.words.shape[-1]
     most = most_products(packed.element_count(right.width))

@@ -17,7 +17,7 @@ from veilshap.ot.products import Products
 
 PRODUCT = "leaky vector product"
 
-_BATCH_BYTES = 160 << 20
+_BATCH_BYTES = 128 << 20
 # What an OT takes in memory beside its product: keys and MACs in both layouts, and indices.
 _OT_BYTES = 96
 

@@ -7,7 +7,7 @@ buckets could aim all its guesses at one.
 """
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 from numba import uint64
@@ -39,19 +39,22 @@ def most_triples(elements: int) -> int:
 class PackedTriples:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._random = Stock(Wolverine(session).make, least=1, most=1)
-        self._stocks: dict[tuple[int, tuple[int, ...]], Stock] = {}
+        self._random = Wolverine(session)
+        # Each length has its own stock. Forgetting old ones bounds the memory.
+        self._stock = lru_cache(maxsize=8)(self._new_stock)
+
+    def _new_stock(self, elements: int, choosers: tuple[int, ...]) -> Stock:
+        return Stock(partial(self._make, elements, choosers), least=1, most=most_triples(elements))
 
     def multiply(self, left: Bits, right: Vectors, choosers: tuple[int, ...]) -> Words:
         """`matmul` of joint operands. `choosers` are the owner of `left`, or both parties."""
         batch, m, k = left.shape
         vectors, bits = packed.packed_of(right), to_blocks(left.words)
         elements = vectors.shape[2]
-        make, most = partial(self._make, elements, choosers), most_triples(elements)
-        stock = self._stocks.setdefault((elements, choosers), Stock(make, least=1, most=most))
+        stock = self._stock(elements, choosers)
         sources = np.arange(batch * k).reshape(batch, 1, k).repeat(m, axis=1).reshape(-1)
         product = np.zeros((batch * m, *vectors.shape[1:]), U)
-        for piece in spans(left.size, most):
+        for piece in spans(left.size, most_triples(elements)):
             triples = stock.take(piece.stop - piece.start)
             terms = self._scale(bits[piece], vectors[sources[piece]], *triples)
             targets = np.arange(piece.start, piece.stop) // k
@@ -60,22 +63,22 @@ class PackedTriples:
         return product.reshape(batch, m, -1)
 
     def _scale(self, x: Words, v: Words, a: Words, b: Words, c: Words) -> Words:
-        """With d = x + a and E = V + B opened, x V = C + d V + a E. Bits come as blocks."""
-        openings = self._session.openings
+        """With d = x + a and F = V + B opened, x V = C + d V + a F. Bits come as blocks."""
+        openings = self._session.packed_openings
         masked_bits = np.zeros((word_count(len(x)) * 64, 2), U)
         masked_bits[: len(x)] = x ^ a
         words, masked = to_planes(masked_bits), v ^ b
         opened = openings.exchange(np.append(words[:, 0], masked[:, VALUE]))
-        d, e = opened[: len(words)], opened[len(words) :].reshape(len(x), -1, 2)
+        d, f = opened[: len(words)], opened[len(words) :].reshape(len(x), -1, 2)
         openings.expect_bits(words, d)
-        openings.expect_packed(masked, e)
+        openings.expect_packed(masked, f)
         multiply_into(d, v.reshape(len(x), 1, -1), c.reshape(len(x), 1, -1))
-        _add_scaled(a, e, c)
+        _add_scaled(a, f, c)
         return c
 
     def _make(self, elements: int, choosers: tuple[int, ...], count: int) -> Sequence[Words]:
         session, size = self._session, bucket_size(count, lanes=1)
-        [random] = self._random.take(count * size * elements)
+        random = self._random.take(count * size * elements)
         y = np.ascontiguousarray(random.reshape(-1, elements, 2, 2).transpose(0, 2, 1, 3))
         words, z, coin = leaky_products(session, y, 128 * elements, 1, choosers)
         x = to_blocks(words)
@@ -84,7 +87,7 @@ class PackedTriples:
         a, b, c = x[first], y[first], z[first]
         masked = y[np.concatenate(others)].reshape(size - 1, *b.shape)
         masked ^= b
-        differences = session.openings.open_packed(masked.reshape(-1, *b.shape[1:]))
+        differences = session.packed_openings.open_packed(masked.reshape(-1, *b.shape[1:]))
         for other, d in zip(others, np.split(differences, size - 1), strict=True):
             a ^= x[other]
             c ^= z[other]

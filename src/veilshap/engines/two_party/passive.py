@@ -117,7 +117,7 @@ class PassiveEngine(Engine):
         """a is our choice and b the sum of our two pads, so the pads share both cross terms."""
         a, zero, one, chosen = np.empty((4, count), U)
         for batch in spans(count, _BATCH_WORDS):
-            macs, keys = self._extension.extend(*[batch.stop - batch.start] * 2)
+            macs, keys = self._extension.lend(batch.stop - batch.start)
             a[batch] = macs[:, 0]
             for piece in spans(len(macs), PIECE_BLOCKS // 64):
                 pads = self._multiplier.both_pads(to_blocks(keys[piece]), 1)

@@ -34,7 +34,7 @@ from veilshap.ot import spans
 PROOF = "one-party AND proof"
 
 # The prover keeps 2 KB for each pending word.
-_MOST_PENDING_WORDS = 2**15
+_MOST_PENDING_WORDS = 2**14
 
 
 class ProvingEngine(Engine):

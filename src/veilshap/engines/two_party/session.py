@@ -28,6 +28,7 @@ from veilshap.ot.products import Multiplier
 from veilshap.ot.softspoken import Extension
 
 OPENING = "opening MAC"
+PACKED_OPENING = "packed triple opening"
 
 
 class Session:
@@ -44,6 +45,9 @@ class Session:
         self.one = self.secret_planes.copy()
         self.one[0] = ALL if self.me == 0 else 0
         self.openings = Openings(network, self.one, OPENING)
+        #: A lie in these can plant a secret in the padding of a vector. Check them before any step
+        #: that takes the padding to be zero.
+        self.packed_openings = Openings(network, self.one, PACKED_OPENING)
         self._ots = [ot_stock(self.extension.extend, choosing=p == self.me) for p in range(2)]
         self._failure: BaseException | None = None
 

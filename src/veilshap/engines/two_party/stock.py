@@ -10,8 +10,8 @@ from veilshap.engines.lanes import Words
 class Stock:
     """Holds the rows that `make(count)` returns, as arrays of equal length.
 
-    A batch is half of all that was used so far, between `least` and `most`, or the shortfall if
-    that is more. A small job thus wastes little, and a large one needs few batches.
+    A batch is half of all that was used so far, between `least` and `most`, and a larger demand
+    gets a batch to itself. A small job thus wastes little, and a large one needs few batches.
     """
 
     def __init__(self, make: Callable[[int], Sequence[Words]], least: int, most: int) -> None:
@@ -28,8 +28,10 @@ class Stock:
         left = len(self._held[0]) if self._held else 0
         if self._held and count <= left:
             return self._cut(count)
+        if count >= usual:
+            return self._make(count)
         rest, self._held = [array.copy() for array in self._held], ()
-        self._held = self._make(max(count - left, usual))
+        self._held = self._make(usual)
         fresh = self._cut(count - left)
         return [np.concatenate(pair) for pair in zip(rest, fresh, strict=True)] if left else fresh
 
@@ -45,4 +47,4 @@ def ot_stock(extend: Callable[[int, int], Sequence[Words]], *, choosing: bool) -
     def make(count: int) -> Sequence[Words]:
         return extend(count, 0)[:1] if choosing else extend(0, count)[1:]
 
-    return Stock(make, least=256, most=2**16)
+    return Stock(make, least=256, most=2**15)

@@ -69,7 +69,7 @@ def make_triples(session: Session, words: int) -> Sequence[Words]:
 
 def _leaky_triples(session: Session, count: int) -> tuple[Triples, Words, Prg]:
     """Unchecked triples, a random word, and a coin tossed once the triples were fixed."""
-    macs, keys = session.extension.extend(2 * count + 1, 2 * count + 1)
+    macs, keys = session.extension.lend(2 * count + 1)
     session.add_own(macs[count:], keys[count:])
     # Each array takes the place of one that is no longer needed, to spare memory and the cache.
     x, y, z = keys[:count], keys[count:-1], macs[count:-1]

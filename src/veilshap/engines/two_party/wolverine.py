@@ -11,7 +11,6 @@ Departures:
 - Positions are the random choices of the OTs. The betas, and the first s, are packed OTs.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -59,15 +58,18 @@ class Wolverine:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._secret: Words | None = None
+        self._spare = np.empty((0, 2, 1, 2), U)
         self._growers = [
             TweakableHash(digest("tree key", session.network.run_id, owner, size=SEED_BYTES))
             for owner in range(2)
         ]
 
-    def make(self, count: int) -> Sequence[Words]:
-        """At least `count` packed vectors of one element each."""
-        batches = [self._extend() for _ in range(0, count, LPN.n - LPN.k)]
-        return batches if len(batches) == 1 else [np.concatenate(batches)]
+    def take(self, count: int) -> Words:
+        """Packed vectors of one element each."""
+        batches = [self._extend() for _ in range(len(self._spare), count, LPN.n - LPN.k)]
+        elements = np.concatenate([self._spare, *batches]) if batches else self._spare
+        self._spare = elements[count:]
+        return elements[:count]
 
     def _extend(self) -> Words:
         session = self._session
