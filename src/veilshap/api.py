@@ -17,6 +17,7 @@ from veilshap.jobs.loading import load_seat
 from veilshap.jobs.presenting import as_explanation, as_predictions
 from veilshap.jobs.process import DEFAULT_TIMEOUT
 from veilshap.jobs.rehearsal import rehearse
+from veilshap.trees.methods import Method
 
 if TYPE_CHECKING:
     import shap
@@ -28,6 +29,10 @@ def explain(
     *,
     background: Any = None,
     path_dependent: bool = False,
+    reference: Any = None,
+    method: Method = "exact",
+    samples: int | None = None,
+    importance: bool = False,
     parties: int = 2,
     security: Security = "active",
 ) -> shap.Explanation:
@@ -36,6 +41,10 @@ def explain(
     `model` is a fitted model or its file. `data` and `background` are DataFrames, arrays or files.
     A list of backgrounds pools one from each party, the first from the data owner. The result's
     `receipt` says whose background was used, and bounds the rounding error.
+
+    With a `reference`, the data owner's rows, the background is the model owner's and is tested
+    against them. "monte-carlo" puts standard errors in `error_std`. `importance` gives only each
+    feature's mean |SHAP|.
     """
     backgrounds = _backgrounds(background)
     if bool(backgrounds) == path_dependent:
@@ -43,8 +52,9 @@ def explain(
             "give either background=, rows of your choice that SHAP compares with, or "
             "path_dependent=True, which trusts the counts that the model's owner put in it"
         )
+    options = {"method": method, "samples": samples, "importance": importance}
     with Display() as display, rehearse("explain", parties, security, display.update) as rehearsal:
-        result, _, rows = rehearsal.run_model(model, data, backgrounds)
+        result, _, rows = rehearsal.run_model(model, data, backgrounds, reference, options)
     return as_explanation(result, rows)
 
 

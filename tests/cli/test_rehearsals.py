@@ -43,7 +43,12 @@ def test_explain_on_a_pooled_background(folder):
 def test_demo(tmp_path):
     ended = run(tmp_path, "demo", "--stats", "stats.json")
     assert ended.status == 0, ended.err
-    for words in ("Who saw what", "Patient 3", "active security", "rows from clinic"):
+    for words in (
+        "Who saw what",
+        "Patient 3",
+        "active security",
+        "Verdict: the background is flagged",
+    ):
         assert words in ended.out
     assert (tmp_path / "veilshap-demo.png").read_bytes().startswith(b"\x89PNG")
     assert json.loads((tmp_path / "stats.json").read_text())["bytes_sent"] < 750e6

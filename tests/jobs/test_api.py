@@ -65,7 +65,7 @@ def test_names_stay_text_in_a_plot(iris, tmp_path, outputs):
 
 def test_values_that_drown_in_rounding_get_a_warning(iris):
     *_, result, table = iris
-    assert result.imprecision() is None
+    assert not result.warnings()
     drowned = Result(
         result.receipt, result.schema, result.prediction, 0 * result.values, result.base
     )

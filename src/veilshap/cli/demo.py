@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
+from textwrap import fill
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -12,13 +14,14 @@ from veilshap.cli.options import PartiesOption, Security, SecurityOption, StatsO
 if TYPE_CHECKING:
     import pandas as pd
 
-    from veilshap.jobs.results import Result
+    from veilshap.jobs.results import Result, Stats
 
 PATIENTS = 3
 BACKGROUND_ROWS = 20
 TREES = 10
 DEPTH = 3
 TOP_FEATURES = 3
+_LINE = 88
 
 
 def demo(
@@ -29,7 +32,7 @@ def demo(
     ] = Path("veilshap-demo.png"),
     stats: StatsOption = None,
 ) -> None:
-    """Explain a lab's secret model on a clinic's secret patients."""
+    """Explain a lab's secret model on a clinic's secret patients, then catch a bent one."""
     from veilshap.cli.outputs import Outputs
     from veilshap.jobs.display import Display
     from veilshap.jobs.rehearsal import rehearse
@@ -41,17 +44,26 @@ def demo(
     print("Each runs in a process of its own, and neither shows the other its secret.\n")
     with Display() as display:
         owners = ("clinic", "lab")
-        with rehearse("explain", parties, security.value, display.update, owners) as rehearsal:
-            model, patients, background = _secrets()
-            result, costs, rows = rehearsal.run_model(model, patients, [background])
+        start = partial(rehearse, "explain", parties, security.value, display.update, owners)
+        with start() as first_act, start() as second_act:
+            model, lab_rows, patients, background = _secrets()
+            result, first_costs, rows = first_act.run_model(model, patients, [background])
+            assert result.values is not None
+            hidden = int(abs(result.values[0, :, 0]).argmax())
+            # A feature gets no credit where the background agrees with the row on it.
+            distance = (lab_rows.iloc[:, hidden] - patients.to_numpy()[0, hidden]).abs()
+            picked = lab_rows.loc[distance.nsmallest(BACKGROUND_ROWS).index]
+            bent, second_costs, _ = second_act.run_model(model, patients[:1], [picked], background)
+        costs = _one_after_the_other(first_costs, second_costs)
         outputs.save(result, costs, rows, plot_row=0)
     _print_views(parties)
     _print_patients(result, patients)
+    _print_second_act(result, bent, hidden)
     outputs.report(result, costs)
 
 
-def _secrets() -> tuple[object, pd.DataFrame, pd.DataFrame]:
-    """The lab's model, and the clinic's patients and background, which the lab never saw."""
+def _secrets() -> tuple[object, pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """The lab's model and rows, then the clinic's patients and background."""
     from sklearn.datasets import load_breast_cancer
     from sklearn.ensemble import GradientBoostingClassifier
     from sklearn.model_selection import train_test_split
@@ -63,7 +75,26 @@ def _secrets() -> tuple[object, pd.DataFrame, pd.DataFrame]:
     model = GradientBoostingClassifier(
         n_estimators=TREES, max_depth=DEPTH, learning_rate=0.4, random_state=0
     )
-    return model.fit(lab, 1 - lab_benign), clinic[:PATIENTS], clinic[PATIENTS:]
+    return model.fit(lab, 1 - lab_benign), lab, clinic[:PATIENTS], clinic[PATIENTS:]
+
+
+def _one_after_the_other(first: Stats, second: Stats) -> Stats:
+    sums = {"seconds": first.seconds + second.seconds, "rounds": first.rounds + second.rounds}
+    return first.of_all([first, second]).model_copy(update=sums)
+
+
+def _print_second_act(honest: Result, bent: Result, hidden: int) -> None:
+    before, after = (act.values[0, hidden, 0] for act in (honest, bent) if act.values is not None)
+    assert bent.receipt.reference
+    feature = honest.schema.features[hidden]
+    story = (
+        f'Second act: the lab supplies the background, and picks rows that hide "{feature}". '
+        f"For patient 1 it falls from {before:+.2f} to {after:+.2f}, with the same prediction. "
+        "But the clinic gives its own rows as a reference, and the parties test the one against "
+        "the other, with both kept secret."
+    )
+    print(fill(story, _LINE))
+    print(fill(f"Verdict: {bent.receipt.reference.verdict()}.", _LINE), end="\n\n")
 
 
 def _print_views(parties: int) -> None:
@@ -77,6 +108,7 @@ def _print_views(parties: int) -> None:
 
 def _print_patients(result: Result, patients: pd.DataFrame) -> None:
     assert result.values is not None
+    assert result.prediction is not None
     risks = result.schema.apply_link(result.prediction)[:, 0]
     for row, values in enumerate(result.values[..., 0]):
         print(f"Patient {row + 1}: {risks[row]:.0%} risk of malignancy. Top features, in log-odds:")

@@ -6,10 +6,18 @@ from typing import Annotated
 
 from typer import Option
 
+from veilshap.trees.methods import DEFAULT_SAMPLES, LEAST_SAMPLES
+
 
 class Security(StrEnum):
     ACTIVE = "active"
     PASSIVE = "passive"
+
+
+class Method(StrEnum):
+    EXACT = "exact"
+    EQUATION = "equation"
+    MONTE_CARLO = "monte-carlo"
 
 
 BACKGROUND_CHOICE = (
@@ -36,6 +44,26 @@ SecurityOption = Annotated[
 PathDependentOption = Annotated[
     bool,
     Option("--path-dependent", help="Use the counts in the model, which its owner controls."),
+]
+MethodOption = Annotated[
+    Method | None,
+    Option(
+        "--method",
+        case_sensitive=False,
+        help="exact, the default, is the fastest. equation sums over all subsets to the same "
+        "values. monte-carlo estimates them, with standard errors.",
+    ),
+]
+SamplesOption = Annotated[
+    int | None,
+    Option(
+        "--samples",
+        metavar="N",
+        help=f"Orders for monte-carlo: at least {LEAST_SAMPLES}, by default {DEFAULT_SAMPLES}.",
+    ),
+]
+ImportanceOption = Annotated[
+    bool, Option("--importance", help="Give each feature's mean |SHAP|, and no row's own values.")
 ]
 StatsOption = Annotated[
     Path | None, Option("--stats", metavar="FILE", help="Save time, traffic and memory as JSON.")

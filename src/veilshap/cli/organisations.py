@@ -12,8 +12,11 @@ from veilshap.cli.options import (
     DATA,
     MODEL,
     OUT,
+    ImportanceOption,
+    MethodOption,
     PathDependentOption,
     PlotOption,
+    SamplesOption,
     Security,
     SecurityOption,
     StatsOption,
@@ -67,6 +70,12 @@ def job(
         list[str] | None, Option(metavar="NAME", help="Who gives a background. Repeat to pool.")
     ] = None,
     path_dependent: PathDependentOption = False,
+    reference: Annotated[
+        str | None, Option(metavar="NAME", help="Who gives rows to test the background against.")
+    ] = None,
+    method: MethodOption = None,
+    samples: SamplesOption = None,
+    importance: ImportanceOption = False,
     max_rows: Annotated[int, Option(metavar="N", help="The most rows in one run.")] = 100,
     security: SecurityOption = Security.ACTIVE,
 ) -> None:
@@ -79,7 +88,14 @@ def job(
         raise InputError(BACKGROUND_CHOICE)
     _refuse_existing(file)
     schema = load_model(features_from).schema
-    chosen = {"background": background, "path_dependent": path_dependent}
+    chosen = {
+        "background": background,
+        "path_dependent": path_dependent or None,
+        "reference": reference,
+        "method": method,
+        "samples": samples,
+        "importance": importance or None,
+    }
     agreed = build_job(
         {
             "version": FORMAT_VERSION,
@@ -92,7 +108,7 @@ def job(
             **column_terms(schema),
             "parties": contacts(certificates, address),
         }
-        | {field: value for field, value in chosen.items() if value}
+        | {field: value for field, value in chosen.items() if value is not None}
     )
     write_atomically(file, render_job(agreed))
     print(f"Wrote {file}. Read it, then send it to the other parties.")
@@ -110,6 +126,10 @@ def run(
     data: Annotated[Path | None, DATA] = None,
     background: Annotated[
         Path | None, Option(metavar="FILE", help="This party's background rows.")
+    ] = None,
+    reference: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="This party's rows to test the background against."),
     ] = None,
     out: Annotated[Path | None, OUT] = None,
     plot: PlotOption = None,
@@ -131,6 +151,7 @@ def run(
     from veilshap.cli.outputs import Outputs
     from veilshap.jobs import tasks
     from veilshap.jobs.display import Display
+    from veilshap.jobs.job import ExplainJob
     from veilshap.jobs.loading import find_key, load_inputs, load_seat
 
     seat = load_seat(file, name, key=key, timeout=timeout, listen=listen)
@@ -140,9 +161,11 @@ def run(
         raise InputError(f"in this job {seat.name} gets no result: leave out --out and --plot")
     if plot and seat.job.task != "explain":
         raise InputError("--plot draws explanations, and this job makes none")
-    outputs = Outputs(out, plot, stats)
-    outputs.check([file, key or find_key(seat.name, file), model, data, background])
-    inputs = load_inputs(seat, {"model": model, "data": data, "background": background})
+    sampled = isinstance(seat.job, ExplainJob) and seat.job.method == "monte-carlo"
+    outputs = Outputs(out, plot, stats, sampled)
+    given = {"model": model, "data": data, "background": background, "reference": reference}
+    outputs.check([file, key or find_key(seat.name, file), *given.values()])
+    inputs = load_inputs(seat, given)
     with Display() as display:
         outcome = tasks.run(seat, inputs, seat.open_port(), display.update)
         outputs.save(outcome.result, outcome.stats, inputs.rows)

@@ -12,7 +12,7 @@ from rich.filesize import decimal
 from veilshap.errors import InputError
 from veilshap.files import check_writable, replacing
 from veilshap.jobs.inputs import Table
-from veilshap.jobs.presenting import PLOT_SUFFIXES, as_table, draw
+from veilshap.jobs.presenting import PLOT_SUFFIXES, as_error_table, as_table, draw
 from veilshap.jobs.results import Result, Stats
 from veilshap.tables import write_table
 
@@ -22,10 +22,22 @@ class Outputs:
     table: Path | None = None
     plot: Path | None = None
     stats: Path | None = None
+    sampled: bool = False
 
     @property
     def receipt(self) -> Path | None:
         return self.table.parent / f"{self.table.stem}.receipt.json" if self.table else None
+
+    @property
+    def errors(self) -> Path | None:
+        """Standard errors have a file of their own, so that the table's columns never change."""
+        if self.table and self.sampled:
+            return self.table.parent / f"{self.table.stem}.errors.csv"
+        return None
+
+    @property
+    def paths(self) -> list[Path]:
+        return list(filter(None, (self.table, self.errors, self.receipt, self.plot, self.stats)))
 
     def check(self, inputs: Iterable[Path | None]) -> None:
         """Refuse now what could not be written after a long run, or would destroy an input."""
@@ -34,7 +46,7 @@ class Outputs:
         if self.table and self.table.suffix.lower() in (".parquet", ".xlsx", ".xls"):
             raise InputError(f"results are written as CSV: end {self.table} in .csv")
         taken = [(path, "an input") for path in inputs if path]
-        for path in filter(None, (self.table, self.receipt, self.plot, self.stats)):
+        for path in self.paths:
             for other, role in taken:
                 if _same_file(path, other):
                     raise InputError(f"cannot write {path}: it is also {role} of this command")
@@ -51,6 +63,8 @@ class Outputs:
                 draft.write_text(stats.model_dump_json(indent=2) + "\n")
             if result and self.plot:
                 draw(result, rows, drafts.enter_context(replacing(self.plot)), only_row=plot_row)
+            if result and self.errors:
+                write_table(as_error_table(result), drafts.enter_context(replacing(self.errors)))
             if result and self.table and self.receipt:
                 receipt = result.receipt.model_dump_json(indent=2, exclude_none=True)
                 draft = drafts.enter_context(replacing(self.receipt))
@@ -67,15 +81,27 @@ class Outputs:
             )
             if receipt.background:
                 print(f"Background: {receipt.background.description}.")
-                print(f"Each value is within {receipt.error_bound:.1e} of the exact one.")
-            if warning := result.imprecision():
+                print(_accuracy(result))
+            if receipt.reference and not receipt.reference.flagged:
+                print(f"Reference: {receipt.reference.verdict()}.")
+            elif receipt.reference:
+                print("Reference: the background is flagged. Do not rely on this explanation.")
+            for warning in result.warnings():
                 print(f"warning: {warning}", file=sys.stderr)
         sent = decimal(stats.bytes_sent)
         print(f"Took {stats.seconds:.1f} s and sent {sent} in {stats.rounds:,} rounds.")
-        if written := [
-            str(path) for path in (self.table, self.receipt, self.plot, self.stats) if path
-        ]:
-            print(f"Wrote {', '.join(written)}.")
+        if self.paths:
+            print(f"Wrote {', '.join(map(str, self.paths))}.")
+
+
+def _accuracy(result: Result) -> str:
+    receipt = result.receipt
+    if result.standard_errors is None:
+        return f"Each value is within {receipt.error_bound:.1e} of the exact one."
+    return (
+        f"The values are estimates from {receipt.samples:,} samples, with standard errors of up "
+        f"to {result.standard_errors.max():.2g}."
+    )
 
 
 def _same_file(one: Path, other: Path) -> bool:

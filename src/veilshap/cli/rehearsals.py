@@ -1,7 +1,8 @@
 """Commands that run every party on this machine."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -10,14 +11,21 @@ from veilshap.cli.options import (
     DATA,
     MODEL,
     OUT,
+    ImportanceOption,
+    Method,
+    MethodOption,
     PartiesOption,
     PathDependentOption,
     PlotOption,
+    SamplesOption,
     Security,
     SecurityOption,
     StatsOption,
 )
 from veilshap.errors import InputError
+
+if TYPE_CHECKING:
+    from veilshap.cli.outputs import Outputs
 
 
 def explain(
@@ -33,6 +41,17 @@ def explain(
     ] = None,
     more_backgrounds: Annotated[list[Path] | None, Argument(hidden=True, metavar="FILE")] = None,
     path_dependent: PathDependentOption = False,
+    reference: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="The data owner's rows to test the background against. The background is then "
+            "the model owner's.",
+        ),
+    ] = None,
+    method: MethodOption = None,
+    samples: SamplesOption = None,
+    importance: ImportanceOption = False,
     plot: PlotOption = None,
     parties: PartiesOption = 2,
     security: SecurityOption = Security.ACTIVE,
@@ -45,7 +64,11 @@ def explain(
     backgrounds = [*(background or []), *(more_backgrounds or [])]
     if bool(backgrounds) == path_dependent:
         raise InputError(BACKGROUND_CHOICE)
-    _rehearse("explain", parties, security, model, data, backgrounds, out, plot, stats)
+    from veilshap.cli.outputs import Outputs
+
+    outputs = Outputs(out, plot, stats, sampled=method == Method.MONTE_CARLO)
+    options = {"method": method or Method.EXACT, "samples": samples, "importance": importance}
+    _rehearse("explain", parties, security, outputs, model, data, backgrounds, reference, options)
 
 
 def predict(
@@ -57,28 +80,28 @@ def predict(
     stats: StatsOption = None,
 ) -> None:
     """Predictions for some rows, with each party a process of its own."""
-    _rehearse("predict", parties, security, model, data, [], out, None, stats)
+    from veilshap.cli.outputs import Outputs
+
+    _rehearse("predict", parties, security, Outputs(out, stats=stats), model, data)
 
 
 def _rehearse(
     task: str,
     parties: int,
     security: Security,
+    outputs: "Outputs",
     model: Path,
     data: Path,
-    backgrounds: list[Path],
-    out: Path,
-    plot: Path | None,
-    stats: Path | None,
+    backgrounds: Sequence[Path] = (),
+    reference: Path | None = None,
+    options: Mapping[str, Any] | None = None,
 ) -> None:
-    from veilshap.cli.outputs import Outputs
     from veilshap.jobs.display import Display
     from veilshap.jobs.rehearsal import rehearse
 
-    outputs = Outputs(out, plot, stats)
-    outputs.check([model, data, *backgrounds])
+    outputs.check([model, data, *backgrounds, reference])
     with Display() as display:
         with rehearse(task, parties, security.value, display.update) as rehearsal:
-            result, costs, rows = rehearsal.run_model(model, data, backgrounds)
+            result, costs, rows = rehearsal.run_model(model, data, backgrounds, reference, options)
         outputs.save(result, costs, rows)
     outputs.report(result, costs)

@@ -38,10 +38,11 @@ class Connection:
         self._over = False
 
     def explain(
-        self, *, model: Any = None, data: Any = None, background: Any = None
+        self, *, model: Any = None, data: Any = None, background: Any = None, reference: Any = None
     ) -> shap.Explanation | None:
         """Give this party's inputs. Recipients get the explanation, and the others None."""
-        result, rows = self._take_part("explain", data, {"model": model, "background": background})
+        fixed = {"model": model, "background": background, "reference": reference}
+        result, rows = self._take_part("explain", data, fixed)
         return as_explanation(result, rows) if result else None
 
     def predict(self, *, model: Any = None, data: Any = None) -> pd.DataFrame | None:

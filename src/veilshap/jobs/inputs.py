@@ -65,6 +65,7 @@ class Inputs:
     model: OwnModel | None = None
     data: Table | Encoded | None = None
     background: Table | Encoded | None = None
+    reference: Table | Encoded | None = None
 
     @property
     def rows(self) -> Table | None:

@@ -21,6 +21,7 @@ from veilshap.models.schema import Label, Schema
 from veilshap.net import identity
 from veilshap.net.agreement import digest
 from veilshap.net.meeting import Address, Member
+from veilshap.trees.methods import Method, check_method
 
 FORMAT_VERSION = 1
 MOST_ROWS = 5_000_000
@@ -210,9 +211,14 @@ class ModelJob(Job):
 class ExplainJob(ModelJob):
     background: Names = ()
     path_dependent: bool = False
+    reference: Name | None = None
+    method: Annotated[Method, BeforeValidator(_lower)] = "exact"
+    samples: int | None = None
+    importance: bool = False
 
     def givers(self) -> Mapping[str, tuple[str, ...]]:
-        return {**super().givers(), "background": self.background}
+        reference = (self.reference,) if self.reference else ()
+        return {**super().givers(), "background": self.background, "reference": reference}
 
     @model_validator(mode="after")
     def _check_background(self) -> Self:
@@ -221,6 +227,13 @@ class ExplainJob(ModelJob):
                 "set either background, the parties whose rows SHAP compares with, "
                 "or path_dependent = true, which trusts the counts in the owner's model"
             )
+        if self.reference and (self.path_dependent or self.reference in self.background):
+            raise InputError("a reference is tested against background rows from another party")
+        return self
+
+    @model_validator(mode="after")
+    def _check_method(self) -> Self:
+        check_method(self.method, self.samples, len(self.features))
         return self
 
 

@@ -67,12 +67,13 @@ def load_inputs(seat: Seat, given: Mapping[str, Any]) -> Inputs:
         if source is not None and seat.name not in givers:
             others = f": {' and '.join(givers)} does" if givers else ""
             raise InputError(f"in this job {seat.name} gives no {kind}{others}")
-    model, data, background = (given.get(kind) for kind in ("model", "data", "background"))
-    inputs = Inputs(
-        None if model is None else _model_for(job, model),
-        None if data is None else _table_for(job, data, "data"),
-        None if background is None else _table_for(job, background, "background"),
-    )
+    model = None if given.get("model") is None else _model_for(job, given["model"])
+    tables = {
+        kind: _table_for(job, given[kind], kind)
+        for kind in ("data", "background", "reference")
+        if given.get(kind) is not None
+    }
+    inputs = Inputs(model, **tables)
     if isinstance(job, ModelJob) and inputs.rows:
         job.check_row_count(len(inputs.rows.cells))
     return inputs

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from veilshap.jobs.inputs import Table
 from veilshap.jobs.results import Result
+from veilshap.models import Schema
 
 if TYPE_CHECKING:
     import shap
@@ -19,19 +22,42 @@ PLOT_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 
 def as_table(result: Result) -> pd.DataFrame:
-    """A line per row or, for an explanation of several outputs, per row and output."""
+    """A line per row, or per feature for importance. With several outputs, one for each."""
+    if result.importance is not None:
+        return _by_feature(result.schema, "importance", result.importance)
+    assert result.prediction is not None
     if result.values is None or result.base is None:
         return result.schema.predictions(result.prediction)
-    rows, features, outputs = result.values.shape
+    table = _by_row(result.schema, result.values)
+    table["base_value"] = np.tile(result.base, len(result.values))
+    table["prediction"] = result.prediction.reshape(-1)
+    return table
+
+
+def as_error_table(result: Result) -> pd.DataFrame:
+    """The standard errors, on the same lines as their figures in `as_table`."""
+    assert result.standard_errors is not None
+    if result.importance is not None:
+        return _by_feature(result.schema, "standard_error", result.standard_errors)
+    return _by_row(result.schema, result.standard_errors)
+
+
+def _by_row(schema: Schema, values: NDArray[np.float64]) -> pd.DataFrame:
+    rows, features, outputs = values.shape
     ours = ["base_value", "prediction"] + (["output"] if outputs > 1 else [])
     table = pd.DataFrame(
-        result.values.transpose(0, 2, 1).reshape(-1, features),
-        columns=_clear_of(ours, result.schema.features),
+        values.transpose(0, 2, 1).reshape(-1, features), columns=_clear_of(ours, schema.features)
     )
-    table["base_value"] = np.tile(result.base, rows)
-    table["prediction"] = result.prediction.reshape(-1)
     if outputs > 1:
-        table.insert(0, "output", result.schema.outputs * rows)
+        table.insert(0, "output", schema.outputs * rows)
+    return table
+
+
+def _by_feature(schema: Schema, heading: str, values: NDArray[np.float64]) -> pd.DataFrame:
+    features, outputs = values.shape
+    table = pd.DataFrame({"feature": schema.features * outputs, heading: values.T.reshape(-1)})
+    if outputs > 1:
+        table.insert(0, "output", np.repeat(schema.outputs, features))
     return table
 
 
@@ -58,9 +84,22 @@ def as_predictions(result: Result, rows: Table | None) -> pd.DataFrame:
 
 def as_explanation(result: Result, rows: Table | None) -> shap.Explanation:
     """With the values of `rows`, which only their owner has, and the receipt in `receipt`."""
-    if warning := result.imprecision():
+    for warning in result.warnings():
         warnings.warn(warning, stacklevel=3)
-    return _explanation(result, rows)
+    if result.importance is None:
+        explanation = _explanation(result, rows)
+    else:
+        explanation = _explanation(_as_one_row(result), None)[0]
+    explanation.receipt = result.receipt
+    return explanation
+
+
+def _as_one_row(result: Result) -> Result:
+    """Importance as a single row, in which shap can tell the features from the outputs."""
+    assert result.importance is not None
+    no_base = np.full(len(result.schema.outputs), np.nan)
+    errors = None if result.standard_errors is None else result.standard_errors[None]
+    return replace(result, values=result.importance[None], base=no_base, standard_errors=errors)
 
 
 def _explanation(result: Result, rows: Table | None) -> shap.Explanation:
@@ -77,26 +116,28 @@ def _explanation(result: Result, rows: Table | None) -> shap.Explanation:
         if any(schema.categories):
             labels = schema.select(rows.cells, rows.source).to_numpy(object)
     several = len(schema.outputs) > 1
-    explanation = shap.Explanation(
+    errors = result.standard_errors
+    return shap.Explanation(
         values if several else values[..., 0],
         base_values=base if several else base[:, 0],
+        error_std=errors if several or errors is None else errors[..., 0],
         data=data,
         display_data=labels,
         feature_names=list(schema.features),
         output_names=list(schema.outputs) if several else None,
     )
-    explanation.receipt = result.receipt
-    return explanation
 
 
 def draw(result: Result, rows: Table | None, path: Path, *, only_row: int | None = None) -> None:
-    """A waterfall for one row, a beeswarm for more, and bars for several outputs."""
+    """A waterfall for one row, a beeswarm for more, and bars for importance or several outputs."""
     import matplotlib
 
     matplotlib.use("agg")
     import matplotlib.pyplot as plt
     import shap
 
+    if result.importance is not None:
+        result, rows = _as_one_row(result), None
     explanation = _explanation(result, rows)
     explanation.feature_names = [_literal(name) for name in result.schema.features]
     if explanation.display_data is not None:
@@ -105,12 +146,20 @@ def draw(result: Result, rows: Table | None, path: Path, *, only_row: int | None
     if len(outputs) > 1:
         sizes = {_literal(name): explanation[:, :, k].abs.mean(0) for k, name in enumerate(outputs)}
         shap.plots.bar(sizes, show=False)
-    elif only_row is not None or len(result.prediction) == 1:
+    elif result.importance is not None:
+        shap.plots.bar(explanation.abs.mean(0), show=False)
+    elif only_row is not None or len(explanation) == 1:
         shap.plots.waterfall(explanation[only_row or 0], show=False)
     else:
         shap.plots.beeswarm(explanation, show=False)
     assert result.receipt.background
-    plt.figtext(0.5, -0.06, f"Background: {result.receipt.background.description}", ha="center")
+    caption, check = (
+        f"Background: {result.receipt.background.description}",
+        result.receipt.reference,
+    )
+    if check and check.flagged:
+        caption += ", flagged by the reference check"
+    plt.figtext(0.5, -0.06, caption, ha="center")
     plt.savefig(path, bbox_inches="tight", dpi=150)
     plt.close("all")
 

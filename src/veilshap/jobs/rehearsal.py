@@ -45,13 +45,24 @@ class Rehearsal:
         return result, Stats.of_all([outcome.stats for outcome in outcomes.values()])
 
     def run_model(
-        self, model: Any, data: Any, backgrounds: Sequence[Any] = ()
+        self,
+        model: Any,
+        data: Any,
+        backgrounds: Sequence[Any] = (),
+        reference: Any = None,
+        options: Mapping[str, Any] | None = None,
     ) -> tuple[Result, Stats, Table]:
-        """Predict, or explain: path-dependently without backgrounds. Also returns the rows."""
-        if len(backgrounds) > len(self.names):
+        """Predict, or explain: path-dependently without backgrounds. Also returns the rows.
+
+        A `reference` is the data owner's, and leaves the backgrounds to the other parties.
+        `options` are further fields of the job.
+        """
+        givers = self.names if reference is None else self.names[1:]
+        if len(backgrounds) > len(givers):
             raise InputError(
                 f"each background belongs to a different party, so {len(self.names)} parties "
                 f"cannot give {len(backgrounds)}"
+                + ("" if reference is None else " and a reference")
             )
         loaded = load_model(model)
         given = load_table(data, "data")
@@ -64,14 +75,18 @@ class Rehearsal:
         rows = Encoded(table.encode(schema))
         pooled = {
             name: Encoded(load_table(background, "background").encode(schema))
-            for name, background in zip(self.names, backgrounds, strict=False)
+            for name, background in zip(givers, backgrounds, strict=False)
         }
+        sample = None
+        if reference is not None:
+            sample = Encoded(load_table(reference, "reference").encode(schema))
         data_owner, model_owner = self.names[:2]
         inputs = {
             name: Inputs(
                 model=owned if name == model_owner else None,
                 data=rows if name == data_owner else None,
                 background=pooled.get(name),
+                reference=sample if name == data_owner else None,
             )
             for name in self.names
         }
@@ -82,7 +97,8 @@ class Rehearsal:
             "max_rows": len(rows.values),
         }
         if self.task == "explain":
-            terms |= {"background": list(pooled), "path_dependent": not pooled}
+            terms |= {"background": list(pooled), "path_dependent": not pooled, **(options or {})}
+            terms["reference"] = data_owner if sample else None
         return *self.run(terms, inputs), table
 
 

@@ -1,7 +1,8 @@
 """What a party takes away from a run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,12 @@ from veilshap.trees.sizes import ModelSizes
 
 # Values are normally right to 1e-5 of the largest, and the bound is a worst case.
 _TOLERABLE_ERROR = 1e-3
+_MOST_NAMED = 3
+_SUBJECTS = {
+    "column": 'column "{}"',
+    "prediction": "the predictions",
+    "interaction": "how the features combine",
+}
 
 
 class Stats(BaseModel, frozen=True):
@@ -41,6 +48,42 @@ class Background(BaseModel, frozen=True):
     rows: dict[str, int]
 
 
+class Comparison(BaseModel, frozen=True):
+    """One test of the reference check, on the feature or the output `name`."""
+
+    subject: str
+    name: str
+    statistic: float
+    p_value: float
+    threshold: float
+    flagged: bool
+
+
+class ReferenceCheck(BaseModel, frozen=True):
+    """The background against `rows` rows of `owner`, with false alarms at most at `level`."""
+
+    owner: str
+    rows: int
+    level: float
+    flagged: bool
+    tests: tuple[Comparison, ...]
+
+    def verdict(self) -> str:
+        reference = f"the reference, {self.rows:,} row{'s' * (self.rows > 1)} from {self.owner}"
+        level = f"at the {self.level:.0%} level"
+        if not self.flagged:
+            return f"the background passed the check against {reference}, {level}"
+        flagged = sorted((test for test in self.tests if test.flagged), key=lambda t: t.p_value)
+        named = [
+            f"{_SUBJECTS[test.subject].format(test.name)} (p = {test.p_value:.1g})"
+            for test in flagged[:_MOST_NAMED]
+        ]
+        more = f" and {len(flagged) - len(named)} more" * (len(flagged) > len(named))
+        return f"the background is flagged {level}. It differs from {reference}, in " + (
+            f"{', '.join(named)}{more}"
+        )
+
+
 class Receipt(BaseModel, frozen=True):
     """The public facts of a run, which a recipient keeps with the result."""
 
@@ -56,37 +99,63 @@ class Receipt(BaseModel, frozen=True):
     model_sizes: ModelSizes
     rows: int
     background: Background | None = None
+    reference: ReferenceCheck | None = None
+    method: str | None = None
+    samples: int | None = None
+    importance: bool | None = None
     error_bound: float | None = None
 
 
 @dataclass(frozen=True)
 class Result:
-    """Raw predictions (rows, outputs). If explained, values (rows, features, outputs) and base."""
+    """Raw predictions (rows, outputs). If explained, values (rows, features, outputs) and base.
+
+    Or only the `importance` (features, outputs). Sampled figures have `standard_errors` like them.
+    """
 
     receipt: Receipt
     schema: Schema
-    prediction: NDArray[np.float64]
+    prediction: NDArray[np.float64] | None = None
     values: NDArray[np.float64] | None = None
     base: NDArray[np.float64] | None = None
+    importance: NDArray[np.float64] | None = None
+    standard_errors: NDArray[np.float64] | None = None
 
     @classmethod
     def joined(cls, batches: Sequence["Result"]) -> "Result":
         """The batches of one run as one result."""
         first = batches[0]
-        prediction = np.concatenate([batch.prediction for batch in batches])
-        values = [batch.values for batch in batches if batch.values is not None]
+        counts = [batch.receipt.rows for batch in batches]
         bounds = [b.receipt.error_bound for b in batches if b.receipt.error_bound is not None]
-        totals = {"rows": len(prediction), "error_bound": max(bounds, default=None)}
-        receipt = first.receipt.model_copy(update=totals)
-        joined_values = np.concatenate(values) if values else None
-        return cls(receipt, first.schema, prediction, joined_values, first.base)
+        totals = {"rows": sum(counts), "error_bound": max(bounds, default=None)}
+        arrays = {
+            field: [getattr(batch, field) for batch in batches]
+            for field in ("prediction", "values", "importance", "standard_errors")
+            if getattr(first, field) is not None
+        }
+        joined: dict[str, Any] = {"receipt": first.receipt.model_copy(update=totals)}
+        for field, parts in arrays.items():
+            if first.importance is None:
+                joined[field] = np.concatenate(parts)
+            elif field == "importance":
+                joined[field] = np.average(parts, axis=0, weights=counts)
+            else:
+                joined[field] = np.sqrt(np.average(np.square(parts), axis=0, weights=counts))
+        return replace(first, **joined)
 
-    def imprecision(self) -> str | None:
+    def warnings(self) -> list[str]:
+        """What a recipient must hear before relying on the result."""
+        check = self.receipt.reference
+        verdict = f"{check.verdict()}." if check and check.flagged else None
+        return [warning for warning in (verdict, self._imprecision()) if warning]
+
+    def _imprecision(self) -> str | None:
         """A warning, if rounding could hide real attributions."""
         bound = self.receipt.error_bound
-        if self.values is None or bound is None:
+        values = self.importance if self.values is None else self.values
+        if values is None or bound is None:
             return None
-        largest = np.abs(self.values).max()
+        largest = np.abs(values).max()
         if bound <= _TOLERABLE_ERROR * largest:
             return None
         return (

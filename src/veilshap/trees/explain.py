@@ -70,7 +70,7 @@ class Explainer:
     ) -> None:
         check_method(method, samples, model.sizes.features)
         self._model, self._progress, self._reference = model, progress, reference
-        self._samples = (samples or DEFAULT_SAMPLES) if method == "monte-carlo" else None
+        self.samples = (samples or DEFAULT_SAMPLES) if method == "monte-carlo" else None
         size = None if background is None else sum(rows.count for rows in background)
         self._whole = size or 1
         if reference:
@@ -117,7 +117,7 @@ class Explainer:
             if spread is not None:
                 spreads.add(spread.moveaxis(3, 1))
         values = self._open(sizes.value, to, signed=False)
-        summed = self._open(spreads.value if self._samples else None, to, signed=False)
+        summed = self._open(spreads.value if self.samples else None, to, signed=False)
         scales = self._model.reveal_scales(to)
         if scales is None:
             return None
@@ -158,9 +158,9 @@ class Explainer:
         done, model = 0, self._model
         results = len(self._parts) * model.sizes.features * OFFSET_BITS
         for chunk in rows.chunks(model, max(results, self._parts[0].bits_per_row)):
-            if self._samples:
+            if self.samples:
                 sampled = cast(list[SampledShap], self._parts)
-                yield estimate(model.engine, sampled, chunk, self._samples, self._by_output)
+                yield estimate(model.engine, sampled, chunk, self.samples, self._by_output)
             else:
                 solved = cast(list[ExactShap | EquationShap], self._parts)
                 yield self._by_output([part.attributions(chunk) for part in solved]), None
@@ -177,13 +177,13 @@ class Explainer:
     def _in_units(
         self, sums: NDArray[np.float64], scales: NDArray[np.float64]
     ) -> NDArray[np.float64]:
-        return sums * self._parts[0].unit * scales / (self._samples or 1)
+        return sums * self._parts[0].unit * scales / (self.samples or 1)
 
     def _errors(
         self, spreads: NDArray[np.float64], scales: NDArray[np.float64]
     ) -> NDArray[np.float64]:
-        assert self._samples
-        return self._in_units(np.sqrt(spreads / (self._samples - 1)), scales)
+        assert self.samples
+        return self._in_units(np.sqrt(spreads / (self.samples - 1)), scales)
 
     def _error_bound(self, scales: NDArray[np.float64]) -> float:
         return self._model.sizes.parts * self._parts[0].error * float(scales.max())

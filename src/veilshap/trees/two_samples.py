@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from veilshap.circuits.integers import add, less, negate_where
 from veilshap.circuits.logic import equal, replaced, where
 from veilshap.circuits.numbers import constant
+from veilshap.circuits.scans import greatest, scan
 from veilshap.circuits.sums import total
 from veilshap.circuits.switches import sort
 from veilshap.engines import Bits, concatenate, public
@@ -23,13 +24,10 @@ def largest_gap(first: Bits, second: Bits) -> Bits:
     merged = _merge(sort(first)[0], sort(second)[0])
     later, keys = merged[0], merged[1:]
     width = (n * m).bit_length() + 1
-    gaps = _prefix_sums(where(later[:-1], constant([[-n]], width), constant([[m]], width)))
+    gaps = scan(add, where(later[:-1], constant([[-n]], width), constant([[m]], width)))
     # The order among equal keys means nothing, so a gap counts only where the key changes.
     gaps = negate_where(gaps[-1], gaps)[:-1] & ~equal(keys[:, :-1], keys[:, 1:])
-    while (half := gaps.shape[1] // 2) > 0:
-        x, y = gaps[:, :half], gaps[:, half : 2 * half]
-        gaps = concatenate([where(less(x, y), y, x), gaps[:, 2 * half :]], axis=1)
-    return gaps[:, 0]
+    return greatest(gaps, len(gaps))[:, 0]
 
 
 def wins(first: Bits, second: Bits) -> Bits:
@@ -59,19 +57,6 @@ def _merge(first: Bits, second: Bits) -> Bits:
         least = where(less(y.moveaxis(0, 1), x.moveaxis(0, 1))[:, None], y, x)
         rows = replaced(rows, np.r_[low, low + 2**level], concatenate([least, least ^ x ^ y]))
     return rows.moveaxis(0, 1)
-
-
-def _prefix_sums(x: Bits) -> Bits:
-    """Running sums along the second axis, in the same width (Brent and Kung 1982)."""
-    count = x.shape[1]
-    if count == 1:
-        return x
-    odd = _prefix_sums(add(x[:, : count - 1 : 2], x[:, 1::2]))
-    sums = [x[:, :1], odd]
-    if count > 2:
-        sums.append(add(odd[:, : (count - 1) // 2], x[:, 2::2]))
-    order = np.r_[0, np.arange(1, count, 2), np.arange(2, count, 2)]
-    return concatenate(sums, axis=1)[:, np.argsort(order)]
 
 
 def gap_p_values(gaps: NDArray[np.float64], n: int, m: int) -> NDArray[np.float64]:

@@ -1,40 +1,99 @@
 """SHAP values for the data owner's rows."""
 
 from veilshap.crypto.checks import require
-from veilshap.jobs.inputs import Inputs
+from veilshap.jobs.inputs import Encoded, Inputs, Table
+from veilshap.jobs.job import ExplainJob
 from veilshap.jobs.party import Party
-from veilshap.jobs.results import Background, Result
+from veilshap.jobs.results import Background, Comparison, Receipt, ReferenceCheck, Result
 from veilshap.jobs.tasks.batches import Batches
 from veilshap.trees.explain import Explainer
+from veilshap.trees.methods import check_compared_rows
+from veilshap.trees.reference import LEVEL
 from veilshap.trees.rows import Rows
 
 
 class Task(Batches):
+    job: ExplainJob
+
     def __init__(self, party: Party, inputs: Inputs) -> None:
         super().__init__(party, inputs)
-        own = inputs.background.encode(self.schema) if inputs.background else None
-        self._background: dict[str, Rows] = {}
-        for owner in self.job.givers()["background"]:
-            self._background[owner] = self.announce_rows(
-                owner, own if owner == party.name else None
-            )
-            require("at least one row", self._background[owner].count > 0, owner)
+        self._background = self._announce("background", inputs.background)
+        self._reference = self._announce("reference", inputs.reference)
+        if self._reference:
+            check_compared_rows(sum(r.count for r in (self._background | self._reference).values()))
         self._explainer: Explainer | None = None
+        self._check: ReferenceCheck | None = None
 
     def compute(self, rows: Rows) -> Result | None:
-        if self._explainer is None:
-            self._explainer = Explainer(
-                self.model,
-                list(self._background.values()) or None,
-                expected_rows=rows.count,
-                progress=self.party.progress,
+        explainer = self._explainer = self._explainer or self._prepare(rows.count)
+        if self.job.importance:
+            if (mean := explainer.importance(rows, self.recipients)) is None:
+                return None
+            return Result(
+                self._receipt(rows, mean.error_bound, explainer.samples),
+                self.schema,
+                importance=mean.values,
+                standard_errors=mean.standard_errors,
             )
-        found = self._explainer.explain(rows, self.recipients)
-        if found is None:
+        if (found := explainer.explain(rows, self.recipients)) is None:
             return None
-        facts = {"background": self._describe_background(), "error_bound": float(found.error_bound)}
-        receipt = self.receipt(rows).model_copy(update=facts)
-        return Result(receipt, self.schema, found.prediction, found.values, found.base)
+        return Result(
+            self._receipt(rows, found.error_bound, explainer.samples),
+            self.schema,
+            found.prediction,
+            found.values,
+            found.base,
+            standard_errors=found.standard_errors,
+        )
+
+    def _announce(self, kind: str, table: Table | Encoded | None) -> dict[str, Rows]:
+        """The rows of each party that gives this kind of input. `table` is this party's."""
+        own = table.encode(self.schema) if table else None
+        announced = {}
+        for owner in self.job.givers()[kind]:
+            announced[owner] = self.announce_rows(owner, own if owner == self.party.name else None)
+            require("at least one row", announced[owner].count > 0, owner)
+        return announced
+
+    def _prepare(self, expected_rows: int) -> Explainer:
+        explainer = Explainer(
+            self.model,
+            list(self._background.values()) or None,
+            expected_rows=expected_rows,
+            method=self.job.method,
+            samples=self.job.samples,
+            reference=next(iter(self._reference.values()), None),
+            progress=self.party.progress,
+        )
+        if self.job.reference:
+            self._check = self._check_background(explainer, self.job.reference)
+        return explainer
+
+    def _check_background(self, explainer: Explainer, owner: str) -> ReferenceCheck | None:
+        if (findings := explainer.check_background(self.recipients)) is None:
+            return None
+        features, outputs = self.schema.features, self.schema.outputs
+        tests = tuple(
+            Comparison(
+                name=(features if found.subject == "column" else outputs)[found.number],
+                flagged=found.flagged,
+                **found._asdict(),
+            )
+            for found in findings
+        )
+        flagged, rows = any(test.flagged for test in tests), self._reference[owner].count
+        return ReferenceCheck(owner=owner, rows=rows, level=LEVEL, flagged=flagged, tests=tests)
+
+    def _receipt(self, rows: Rows, error_bound: float, samples: int | None) -> Receipt:
+        facts = {
+            "background": self._describe_background(),
+            "reference": self._check,
+            "method": self.job.method,
+            "samples": samples,
+            "importance": self.job.importance,
+            "error_bound": float(error_bound),
+        }
+        return self.receipt(rows).model_copy(update=facts)
 
     def _describe_background(self) -> Background:
         counts = {owner: rows.count for owner, rows in self._background.items()}
