@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support.shapley import assert_close, interventional
@@ -56,10 +58,12 @@ def test_scans(count):
         assert np.array_equal(opened(ours), np.concatenate([plain(g) + 0 * g for g in groups]))
 
 
-def test_quotient():
-    y, q = np.indices((15, 64)).reshape(2, -1) + np.array([[1], [0]])
+@pytest.mark.parametrize("price_of_a_round", [0, 1e9])
+def test_quotient(monkeypatch, price_of_a_round):
+    monkeypatch.setattr(ENGINE, "costs", replace(ENGINE.costs, round=price_of_a_round))
+    y, q = np.indices((15, 128)).reshape(2, -1) + np.array([[1], [0]])
     for rest in (0, y - 1):
-        assert np.array_equal(opened(quotient(secret(q * y + rest, 10), secret(y, 4), 6)), q)
+        assert np.array_equal(opened(quotient(secret(q * y + rest, 11), secret(y, 4), 7)), q)
 
 
 def test_midpoints_route_every_float_as_scikit_learns_do():
