@@ -60,6 +60,7 @@ def test_every_party_can_give_and_receive(setting):
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(st.integers(1, 3), st.integers(1, 40), st.integers(1, 140), st.integers(1, 1100))
 @example(2, 3, 129, 64 * 15)
+@example(2, 3, 4, 0)
 @example(70, 1, 1, 1)
 @example(70, 1, 1, 40)
 @example(1, 64, 64, 64)

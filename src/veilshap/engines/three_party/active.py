@@ -58,7 +58,7 @@ def _unless_failed(step: Step) -> Step:
 
 class ActiveEngine(Engine):
     costs: _ActiveCosts = _ActiveCosts(
-        round=10_000, left_bit=0.25, product_bit=0.0007, output_bit=0.12, chunk_bits=2**27
+        round=10_000, left_bit=0.2, product_bit=0.0007, output_bit=0.15, chunk_bits=2**27
     )
 
     def __init__(self, network: Network) -> None:
@@ -76,7 +76,7 @@ class ActiveEngine(Engine):
     @_unless_failed
     def matmul(self, left: Bits, right: Vectors) -> Vectors:
         _, m, k = left.shape
-        if m * k * right.width <= self.costs.projected(m, k, right.width):
+        if 0 < m * k * right.width <= self.costs.projected(m, k, right.width):
             return super().matmul(left, right)
         product = products.multiply(self._ring, left, right)
         self._products.add(left.words, right.words, product.words)
