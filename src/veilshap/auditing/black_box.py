@@ -101,16 +101,13 @@ class BlackBoxExplainer(Explainer):
     def _explain(self, rows: Floats, background: Floats) -> Floats:
         import shap
 
-        # shap takes nearly equal cells for equal, so it gets row numbers in place of the cells.
-        cells, features = np.vstack([rows, background]), np.arange(rows.shape[1])
-        numbers = np.zeros_like(cells)
-        for feature, column in enumerate(cells.T):
-            _, first, places = np.unique(column, return_index=True, return_inverse=True)
-            numbers[:, feature] = first[places] - len(cells) // 2
+        # shap takes nearly equal cells for equal, and fails on equal rows. So it gets row numbers,
+        # negative for the explained rows, in place of the cells.
+        cells, features = np.vstack([background, rows]), np.arange(rows.shape[1])
+        numbers = np.arange(-len(rows), len(background))[:, None] * np.ones(len(features))
 
         def predict(hybrids: Floats) -> Floats:
-            sources = hybrids.astype(int) + len(cells) // 2
-            return self._predictor(cells[sources, features])[:, self._output]
+            return self._predictor(cells[hybrids.astype(int), features])[:, self._output]
 
         masker = shap.maskers.Independent(numbers[len(rows) :], max_samples=len(background))
         options = {"max_evals": self._evaluations, "silent": True}

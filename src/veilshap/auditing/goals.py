@@ -8,6 +8,8 @@ import numpy as np
 
 from veilshap.auditing.boxes import Floats
 
+Ranking = Callable[[Floats, Floats], float]
+
 _CLOSE_ENOUGH = 1e-3
 
 
@@ -16,7 +18,7 @@ class Loss:
     """`alpha` times a distance between values, plus `1 - alpha` times one between rankings."""
 
     alpha: float
-    between_rankings: Callable[[Floats, Floats], float]
+    between_rankings: Ranking
 
     def __call__(self, goal: "Goal", values: Floats) -> float:
         ranks = goal.rank_distance(values, self.between_rankings)
@@ -28,7 +30,11 @@ class Goal(ABC):
     def distance(self, values: Floats) -> Floats:
         """From (..., features) to (...), scaled so that 1 is a large change."""
 
-    def rank_distance(self, values: Floats, between: Callable[[Floats, Floats], float]) -> float:
+    def slope(self, values: Floats) -> Floats:
+        """What a search by small steps should descend. It has the minimum of `distance`."""
+        return self.distance(values)
+
+    def rank_distance(self, values: Floats, between: Ranking) -> float:
         return 0.0
 
     def is_reached(self, values: Floats) -> bool:
@@ -47,7 +53,12 @@ class Target(Goal):
     def distance(self, values: Floats) -> Floats:
         return np.abs(values[..., self._named] - self._wanted[self._named]).sum(-1) / self._scale
 
-    def rank_distance(self, values: Floats, between: Callable[[Floats, Floats], float]) -> float:
+    def slope(self, values: Floats) -> Floats:
+        """Euclidean: on the corners of L1, one feature at its target blocks steps for the rest."""
+        gaps = values[..., self._named] - self._wanted[self._named]
+        return np.linalg.norm(gaps / self._scale, axis=-1)
+
+    def rank_distance(self, values: Floats, between: Ranking) -> float:
         return between(self._wanted, values)
 
     def is_reached(self, values: Floats) -> bool:
@@ -60,7 +71,7 @@ class Hide(Target):
     def __init__(self, original: Floats, feature: int) -> None:
         super().__init__(original, {feature: 0.0})
 
-    def rank_distance(self, values: Floats, between: Callable[[Floats, Floats], float]) -> float:
+    def rank_distance(self, values: Floats, between: Ranking) -> float:
         sizes = np.abs(values)
         return float((sizes < sizes[self._named]).sum() / max(len(values) - 1, 1))
 
@@ -74,7 +85,7 @@ class Change(Goal):
     def distance(self, values: Floats) -> Floats:
         return -np.abs(values - self._original).sum(-1) / _size(self._original)
 
-    def rank_distance(self, values: Floats, between: Callable[[Floats, Floats], float]) -> float:
+    def rank_distance(self, values: Floats, between: Ranking) -> float:
         return -between(self._original, values)
 
 

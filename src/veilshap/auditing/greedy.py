@@ -147,7 +147,7 @@ class _Search:
         chosen: list[int] = []
         first_ratio = 0.0
         while len(pool) and not goal.is_reached(values):
-            gains = goal.distance(values) - goal.distance(values + effects[pool])
+            gains = goal.slope(values) - goal.slope(values + effects[pool])
             ratios = np.where(gains > _LEAST_GAIN, gains / np.maximum(costs[pool], 1e-3), 0)
             step, ratio = pool[ratios.argmax()], ratios.max()
             if not ratio or (len(chosen) >= patience and ratio < first_ratio / 2):
@@ -167,7 +167,7 @@ class _Search:
         while len(chosen):
             trial = apply(chosen)
             values = self._problem.subject.values(trial.rows)
-            if goal.distance(values) < goal.distance(self._values):
+            if goal.slope(values) < goal.slope(self._values):
                 self._now, self._values = trial, values
                 self.best.offer(trial, values)
                 return True

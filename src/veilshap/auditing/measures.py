@@ -54,7 +54,11 @@ class Histogram:
             marks = [f"{code:g}" if labels is None else names[int(code)] for code in seen]
         else:
             edges = np.linspace(seen[0], seen[-1], _BINS + 1)
-            counts, marks = [np.histogram(part, edges)[0] for part in present], edges.tolist()
+            # A value on an edge counts to the bin below, as in the paper.
+            counts = [
+                np.bincount(edges[1:-1].searchsorted(part), minlength=_BINS) for part in present
+            ]
+            marks = edges.tolist()
         sizes = np.array([[len(before)], [len(after)]])
         missing = sizes - np.sum(counts, axis=1, keepdims=True)
         return cls(marks, is_category, np.hstack([counts, missing]) / sizes)

@@ -23,14 +23,10 @@ def render(findings: Findings, histograms: Mapping[str, Histogram]) -> str:
         if min(before[name], after[name]) <= _MOST_FEATURES
         or (name in findings.target and len(findings.target) <= _MOST_FEATURES)
     ]
-    intervals = {**findings.resampling_band}, findings.bounds or {}
-    values = findings.original, findings.manipulated, findings.target
-    marks = [end for ends in intervals for name in shown for end in ends.get(name, ())]
-    marks += [0.0, *(vector.get(name, 0.0) for vector in values for name in shown)]
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"number": wording.number, "at": _placing(marks)}
+    environment.filters |= {"number": wording.number, "at": _placing(_axis(findings, shown))}
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     return environment.from_string(template).render(
         found=findings,
@@ -48,10 +44,20 @@ def _ranks(values: Mapping[str, float]) -> dict[str, int]:
     return {name: rank for rank, name in enumerate(order, 1)}
 
 
+def _axis(findings: Findings, shown: list[str]) -> list[float]:
+    """Wide bounds run off the axis, so that they do not flatten the bars."""
+    values = findings.original, findings.manipulated, findings.target
+    marks = [0.0, *(vector.get(name, 0.0) for vector in values for name in shown)]
+    marks += [end for name in shown for end in findings.resampling_band[name]]
+    low, high = min(marks), max(marks)
+    bounds = [end for name in shown for end in (findings.bounds or {}).get(name, ())]
+    return marks + np.clip(bounds, low - (high - low) / 5, high + (high - low) / 5).tolist()
+
+
 def _placing(marks: Iterable[float]) -> Callable[[float], float]:
     """From a value to its place, in percent, on an axis that holds all the marks."""
     low, *_, high = sorted(marks)
-    return lambda value: round(2 + 96 * (value - low) / (high - low or 1), 2)
+    return lambda value: round(min(max(2 + 96 * (value - low) / (high - low or 1), 0), 100), 2)
 
 
 def _curve(losses: list[float]) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from veilshap.auditing.boxes import Floats
-from veilshap.auditing.explainers import Explainer
+from veilshap.auditing.explainers import Explainer, RangeExplainer
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,14 @@ class Subject:
         """(features,)"""
         values = self.explainer.values(self.explained(background), background)
         return np.abs(values).mean(axis=0) if self.is_global else values[0]
+
+    def values_of_each(self, backgrounds: Floats) -> Floats:
+        """(backgrounds, features). For one row of a tree model, one call serves them all."""
+        if self.rows is None or self.is_global or not isinstance(self.explainer, RangeExplainer):
+            return np.array([self.values(background) for background in backgrounds])
+        count, rows, features = backgrounds.shape
+        terms = self.explainer.pairs(self.rows, backgrounds.reshape(-1, features))
+        return terms.reshape(features, count, rows).mean(axis=2).T
 
     def influence(self, candidates: Floats, background: Floats) -> Floats:
         """Replacing one row by another shifts `values` by the change in this, over the rows' count.

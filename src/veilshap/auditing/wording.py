@@ -22,7 +22,7 @@ def summary(findings: Findings) -> list[str]:
         f"Limits: {_limits(findings.scope)}.",
     ]
     if witness := findings.witness:
-        lines.append(f"Witness: {_upset(witness.upset)} after {_changes(witness.changes)}.")
+        lines.append(f"Example: {_upset(witness.upset)} after {_changes(witness.changes)}.")
     elif findings.verdict == "unknown":
         cause = "The bounds overlap" if findings.bounds else "This function has no sound bounds"
         lines.append(f"{cause}, and no search changed the order. That does not show it is stable.")
@@ -54,7 +54,7 @@ def subject(scope: Scope) -> str:
         "background": "Mean |SHAP| of the background's own rows",
     }[scope.explained]
     what = "One row's SHAP values" if scope.explanation == "row" else what
-    output = f" for the output {quoted(scope.output)}" if scope.output is not None else ""
+    output = f" for the class or output {quoted(scope.output)}" if scope.output is not None else ""
     scale = {
         "raw": "on the model's raw scale.",
         "probability": "as probabilities.",
@@ -68,11 +68,9 @@ def subject(scope: Scope) -> str:
 def attack(findings: Findings) -> str:
     if findings.changes is None:
         return "The manipulated background is the one given to compare."
-    aim = "came as near to its target" if findings.target else "changed the explanation as much"
+    aim = "its target" if findings.target else "the largest change"
     beyond = "" if findings.within_limits else " That is beyond the limits that the bounds cover."
-    return (
-        f"The {findings.search} search {aim} as it could by {_changes(findings.changes)}.{beyond}"
-    )
+    return f"The {findings.search} search aimed at {aim}, by {_changes(findings.changes)}.{beyond}"
 
 
 def _limits(scope: Scope) -> str:
