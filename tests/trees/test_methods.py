@@ -13,6 +13,7 @@ from support.engines import SETTINGS, run_on
 from support.explaining import awkward_rows
 from support.imports import path_dependent_shap
 from support.shapley import assert_close, interventional
+from support.training import as_float32, trained
 
 from veilshap.circuits.numbers import input_numbers, value_of
 from veilshap.crypto.prg import Prg
@@ -150,6 +151,19 @@ def test_arbitrary_model_bits_get_the_same_values_from_every_method(layout, monk
     )
     for other in others:
         assert_close(other.values, exact.values)
+
+
+def test_every_method_and_the_reference_check_take_a_jointly_trained_tree(monkeypatch):
+    x = as_float32(np.random.default_rng(0).normal(size=(32, 4)))
+    tree = trained(x, x[:, 0] * x[:, 1] + x[:, 2] > 0, 2, 3)
+    rows, background, reference = Rows(1, 2, x[:2]), Rows(0, 6, x[2:8]), Rows(1, 9, x[8:17] + 9)
+    expected = interventional(tree.predict, rows.values, background.values)
+    use_orders(monkeypatch, [ranks for ranks in permutations(range(4)) if ranks[0] < ranks[1]])
+    for method, samples in zip(METHODS, (None, None, 12), strict=True):
+        options = {"method": method, "samples": samples, "reference": reference}
+        explainer = Explainer(tree.model, [background], expected_rows=2, **options)
+        assert_close(explainer.explain(rows, [1]).values, expected)
+    assert all(finding.flagged for finding in explainer.check_background([1])[:4])
 
 
 def test_the_coin_is_tossed_after_its_rows_and_no_sample_is_opened(monkeypatch):
