@@ -1,6 +1,6 @@
 """The audit's speed in CPU seconds on one thread, beside shap, shapiq and woodelf where installed.
 
-    python benchmarks/auditing.py [PAPER_DATA_FOLDER]
+    python -m benchmarks.auditing [PAPER_DATA_FOLDER]
 
 An evaluation is one interventional explanation on a fresh background, with the model already
 parsed. Every result that is timed is checked.
@@ -27,6 +27,8 @@ from veilshap.models import load_model
 
 Evaluation = Callable[[], Any]
 
+_TOLERANCE = 1e-4
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -34,16 +36,17 @@ class Timing:
     cpu_seconds: float
     peers: dict[str, float] = field(default_factory=dict)
     """The CPU seconds of each peer that is installed and can do this work."""
+    disagreeing: dict[str, float] = field(default_factory=dict)
+    """The peers whose values are not shap's, with the gap as a share of the largest value."""
 
 
-def timings(paper: Path | None = None, *, whole_runs: bool = True) -> Iterator[Timing]:
+def timings(paper: Path | None = None) -> Iterator[Timing]:
     """Without the folder of Baniecki and Biecek's data, only the generated workload runs."""
     with threadpool_limits(1):
         yield large_evaluation()
         if paper:
             yield heart_evaluation(paper)
             yield apartment_evaluation(paper)
-        if paper and whole_runs:
             yield heart_run(paper)
             yield apartment_run(paper)
 
@@ -142,13 +145,14 @@ def _woodelf(model: Any, rows: pd.DataFrame, background: pd.DataFrame) -> Evalua
 
 
 def _race(work: str, ours: Evaluation, peers: dict[str, Evaluation], reference: Floats) -> Timing:
-    """`reference` holds shap's values for the first rows. Each peer must agree with ours on all."""
+    """`reference` holds shap's values for the first rows. Each peer is compared with ours on all."""
     seconds, values = _time(ours)
     _check(f"{work}: veilshap", values[: len(reference)], reference)
     timing = Timing(work, seconds)
     for name, peer in peers.items():
         timing.peers[name], theirs = _time(peer)
-        _check(f"{work}: {name}", theirs, values)
+        if (gap := _gap(theirs, values)) >= _TOLERANCE:
+            timing.disagreeing[name] = gap
     return timing
 
 
@@ -163,8 +167,12 @@ def _time(evaluate: Evaluation) -> tuple[float, Any]:
 
 
 def _check(what: str, values: Any, expected: Floats) -> None:
-    error = np.abs(np.asarray(values) - expected).max() / np.abs(expected).max()
-    _require(error < 1e-4, f"{what} is off by {error:.1e} of the largest value")
+    gap = _gap(values, expected)
+    _require(gap < _TOLERANCE, f"{what} is off by {gap:.1e} of the largest value")
+
+
+def _gap(values: Any, expected: Floats) -> float:
+    return float(np.abs(np.asarray(values) - expected).max() / np.abs(expected).max())
 
 
 def _require(holds: bool, message: str) -> None:
@@ -172,7 +180,17 @@ def _require(holds: bool, message: str) -> None:
         raise RuntimeError(message)
 
 
+def run(paper: Path | None = None) -> None:
+    """Print a Markdown table."""
+    print("| Work | CPU s | Peers, as multiples of that |\n|---|---|---|")
+    for line in timings(paper):
+        peers = (
+            f"{name} {seconds / line.cpu_seconds:,.1f}"
+            + (f" (values off by {gap:.2%})" if (gap := line.disagreeing.get(name)) else "")
+            for name, seconds in line.peers.items()
+        )
+        print(f"| {line.work} | {line.cpu_seconds:.3g} | {', '.join(peers)} |", flush=True)
+
+
 if __name__ == "__main__":
-    for line in timings(Path(sys.argv[1]) if sys.argv[1:] else None):
-        ratios = (f"{name} {s / line.cpu_seconds:.1f} times that" for name, s in line.peers.items())
-        print(f"{line.work}: {line.cpu_seconds:.3g} CPU s", *ratios, sep="; ", flush=True)
+    run(Path(sys.argv[1]) if sys.argv[1:] else None)

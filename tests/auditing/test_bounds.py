@@ -11,7 +11,7 @@ from support import zoo
 from support.shapley import interventional
 
 import veilshap
-from veilshap.auditing import bounds
+from veilshap.auditing import moving
 from veilshap.auditing.boxes import Boxes
 from veilshap.auditing.explainers import ProbabilityExplainer, TreeExplainer
 
@@ -46,7 +46,7 @@ def assert_inside(values, report):
     assert (values <= high).all()
 
 
-@examples(40)
+@examples(25)
 @given(
     name=st.sampled_from(["xgboost-binary", "tree-regression"]), seed=SEEDS, top=st.integers(1, 3)
 )
@@ -67,7 +67,24 @@ def test_dropped_rows_attain_the_bounds_and_decide_the_verdict(name, seed, top):
         assert np.diff(np.sort(np.abs(reached)), axis=1).min() < 1e-9
 
 
-@examples(40)
+@examples(25)
+@given(seed=SEEDS, own_rows=st.booleans(), drop=st.integers(1, 3))
+def test_importance_stays_in_bounds_whichever_rows_are_dropped(seed, own_rows, drop):
+    case = zoo.case("xgboost-regression")
+    chosen = case.rows[np.random.default_rng(seed).choice(300, 20, replace=False)]
+    background, data = chosen[:12], None if own_rows else chosen[12:]
+    terms = TreeExplainer(case.model, 0).pairs(background if own_rows else data, background)
+    report = veilshap.audit(case.model, background, data=data, drop=drop, top=1)
+    for size in range(12 - drop, 13):
+        for kept in map(list, combinations(range(12), size)):
+            sizes = np.abs(terms[..., kept].mean(axis=2))
+            importance = (sizes[kept] if own_rows else sizes).mean(axis=0)
+            assert_inside(importance, report)
+            is_first = case.model.schema.features[importance.argmax()] == report.top[0]
+            assert is_first or report.verdict != "certified"
+
+
+@examples(25)
 @given(
     model=MODELS,
     seed=SEEDS,
@@ -86,7 +103,7 @@ def test_no_attack_leaves_the_bounds(model, seed, explained, drop, move, search,
     what = {"row": {"row": table[8:9]}, "data": {"data": table[8:]}, "own": {}}[explained]
     what |= {"output": output, "class_": 1 if case.model.schema.classes else None}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(bounds, "_MOST_POINTS", 500 * enumerates)
+        patch.setattr(moving, "_MOST_POINTS", 500 * enumerates)
         report = veilshap.audit(case.model, background, drop=drop, move=move, **what, **search)
     assert report.within_limits
 

@@ -71,6 +71,9 @@ class Predictor:
     def _decoded(self, position: int, codes: Floats) -> pd.Series:
         labels, kind = self.schema.categories[position], self._kinds[position]
         if labels is not None:
+            if isinstance(kind, pd.CategoricalDtype):  # an explained row may bring another label
+                known = dict.fromkeys([*kind.categories, *labels])
+                kind = pd.CategoricalDtype(list(known), kind.ordered)
             places = np.nan_to_num(codes, nan=-1).astype(int)
             return pd.Series(np.array([*labels, np.nan], object)[places], dtype=object).astype(kind)
         is_whole = kind.kind in "biu" and (codes == np.rint(codes)).all()

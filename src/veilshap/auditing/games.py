@@ -1,6 +1,6 @@
 """One output of a tree model as flat arrays of rules, and its SHAP values on the raw scale."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import cache
 from itertools import product
 from math import comb, inf, nextafter
@@ -46,9 +46,15 @@ class Games:
 
         worth: dict[tuple[int, ...], float] = defaultdict(float)
         for tree in trees:
-            for rule in map(merged, rules_of(tree)):
-                worth[tuple(sorted(number(part.tests) for part in rule.conditions))] += rule.value
-        self._base = model.base[output] + sum(map(centre, trees)) + worth.pop((), 0.0)
+            rules = list(rules_of(tree))
+            # A forest's leaves mostly hold one value. As a constant, it needs none of their rules.
+            usual, count = Counter(rule.value for rule in rules).most_common(1)[0]
+            usual = usual if 3 * count > len(rules) else 0.0
+            worth[()] += centre(tree) + usual
+            for rule in (merged(rule) for rule in rules if rule.value != usual):
+                path = sorted(number(part.tests) for part in rule.conditions)
+                worth[tuple(path)] += rule.value - usual
+        self._base = model.base[output] + worth.pop((), 0.0)
         paths = sorted(worth, key=len)
         self._features = len(sizes)
         self._depths = np.array([len(path) for path in paths], np.int64)

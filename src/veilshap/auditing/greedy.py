@@ -19,7 +19,9 @@ Indices = NDArray[np.intp]
 
 _DROP_ROUNDS = 10
 _MOVE_ROUNDS = 40
+_LEAST_ROUNDS = 3
 _IDLE_ROUNDS = 3
+_WORK_ON_CHECKS = 10**9
 _WORK_A_ROUND = 3 * 10**7
 _CELLS_A_ROUND = 2**20
 _SHORTLIST = 2000
@@ -51,6 +53,10 @@ class _Search:
         self._random = np.random.default_rng(problem.seed)
         self.best = Best(problem)
         self._now, self._values = self.best.background, self.best.values
+        cells = problem.columns.cells
+        self._row_cost = problem.subject.explainer.row_cost(len(problem.subject.explained(cells)))
+        # Each round evaluates the whole background, so a large one gets fewer and bolder rounds.
+        self._rounds = max(_LEAST_ROUNDS, _WORK_ON_CHECKS // (self._row_cost * len(cells)))
 
     def drop_rows(self) -> None:
         problem, count = self._problem, len(self._now.cells)
@@ -60,7 +66,7 @@ class _Search:
             rows = self._now.rows
             influence = problem.subject.influence(rows, rows)
             effects = (influence.mean(axis=0) - influence) / (len(rows) - 1)
-            quota = min(left, ceil(problem.limits.drop / _DROP_ROUNDS))
+            quota = min(left, ceil(problem.limits.drop / min(_DROP_ROUNDS, self._rounds)))
             places = np.flatnonzero(self._now.kept)[:, None]
             chosen = self._choose(places, effects, np.ones(len(rows)), quota, patience=quota)
             if not self._take(places[chosen, 0], self._without):
@@ -77,11 +83,11 @@ class _Search:
             seen if columns.is_category[f] else columns.beside(explainer.thresholds[f], f)
             for f, seen in enumerate(columns.seen)
         ]
-        explained = len(problem.subject.explained(columns.cells))
-        affordable = _WORK_A_ROUND // explainer.row_cost(explained)
-        count = min(max(affordable, 100), 16 * len(free), _CELLS_A_ROUND // len(stops))
+        rounds = min(_MOVE_ROUNDS, 4 * self._rounds)
+        affordable = max(_WORK_A_ROUND // self._row_cost, len(columns.cells), 100)
+        count = min(affordable, 16 * len(free), _CELLS_A_ROUND // len(stops))
         idle = 0
-        for round_ in range(1, _MOVE_ROUNDS + 1):
+        for round_ in range(1, rounds + 1):
             if idle == _IDLE_ROUNDS or problem.goal.is_reached(self._values):
                 return
             rows, features = free[self._random.integers(len(free), size=count)].T
@@ -90,9 +96,9 @@ class _Search:
             else:
                 steps = self._moves(rows, features, stops)
             # Early rounds wait for bargains; later ones must get on.
-            patience = ceil(len(columns.cells) * round_ / _MOVE_ROUNDS)
+            patience = ceil(len(columns.cells) * round_ / rounds)
             idle = 0 if self._try(steps, patience) else idle + 1
-            problem.progress("Moving cells", round_, _MOVE_ROUNDS)
+            problem.progress("Moving cells", round_, rounds)
 
     def _moves(self, rows: Indices, features: Indices, stops: list[Floats]) -> _Steps:
         """Each cell goes to one of its column's stops, more often to a near one."""

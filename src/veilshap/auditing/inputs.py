@@ -20,6 +20,7 @@ from veilshap.tables import read_table
 MAX_BACKGROUND_ROWS = 100_000
 MAX_WORK = 10**12
 _QUICK_WORK = 6 * 10**9
+_BOUND_WORK_A_FEATURE = 25
 _LEAST_EXPLAINED = 100
 
 
@@ -122,16 +123,20 @@ def _tree_explainer(model: Model, output: int, scale: str) -> tuple[Explainer, s
 def _own_rows(explainer: Explainer, cells: Floats) -> Floats | None:
     """None if all of the background can be explained quickly, or else a fixed sample of it."""
     # The searches call `total` dozens of times, and the bounds call `pairs` once.
-    work_a_row = max(explainer.pair_cost * len(cells), 30 * explainer.row_cost(len(cells)))
+    work_a_row = max(_pair_work(explainer) * len(cells), 30 * explainer.row_cost(len(cells)))
     count = max(_LEAST_EXPLAINED, _QUICK_WORK // work_a_row)
     if count >= len(cells):
         return None
     return cells[np.sort(np.random.default_rng(0).choice(len(cells), count, replace=False))]
 
 
+def _pair_work(explainer: Explainer) -> int:
+    return explainer.pair_cost + _BOUND_WORK_A_FEATURE * len(explainer.thresholds)
+
+
 def _check_work(subject: Subject, cells: Floats) -> None:
     rows = len(subject.explained(cells))
-    most = MAX_WORK // subject.explainer.pair_cost
+    most = MAX_WORK // _pair_work(subject.explainer)
     if rows * len(cells) > most:
         raise InputError(
             f"{rows:,} explained rows times {len(cells):,} background rows is past the limit of "

@@ -27,7 +27,7 @@ from veilshap.trees.progress import Progress, silent
 
 DEFAULT_POPULATION = 50
 DEFAULT_GENERATIONS = 100
-MAX_POPULATION_CELLS = 50_000_000
+MAX_POPULATION_CELLS = 25_000_000
 
 _RANKINGS = {"kendall": measures.kendall_distance, "weighted": measures.weighted_distance}
 

@@ -41,8 +41,9 @@ class Subject:
         rows = self.explained(background)
         if not self.is_global:
             return -self.explainer.values(candidates, rows)
-        signs = np.sign(self.explainer.values(rows, background))
-        influence = -self.explainer.total(candidates, rows, signs) / len(rows)
+        values = self.explainer.values(rows, background)
+        influence = -self.explainer.total(candidates, rows, np.sign(values)) / len(rows)
         if self.rows is None:
-            influence += np.abs(self.explainer.values(candidates, background))
+            own = values if candidates is rows else self.explainer.values(candidates, background)
+            influence += np.abs(own)
         return influence
