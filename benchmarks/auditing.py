@@ -124,6 +124,8 @@ def _raw_evaluation(work: str, model: Any, rows: pd.DataFrame, background: pd.Da
 
 
 def _shap(model: Any, rows: Floats, background: Floats, **options: str) -> Evaluation:
+    # XGBoost compares in float32, and shap leaves its background as it is.
+    background = background.astype(np.float32).astype(np.float64)
     masker = shap.maskers.Independent(background, max_samples=len(background))
     explainer = shap.TreeExplainer(model, masker, feature_perturbation="interventional", **options)
     return lambda: explainer.shap_values(rows, check_additivity=False)
@@ -145,7 +147,7 @@ def _woodelf(model: Any, rows: pd.DataFrame, background: pd.DataFrame) -> Evalua
 
 
 def _race(work: str, ours: Evaluation, peers: dict[str, Evaluation], reference: Floats) -> Timing:
-    """`reference` holds shap's values for the first rows. Each peer is compared with ours on all."""
+    """`reference` holds shap's values for the first rows. Peers are compared with ours on all."""
     seconds, values = _time(ours)
     _check(f"{work}: veilshap", values[: len(reference)], reference)
     timing = Timing(work, seconds)

@@ -86,7 +86,7 @@ def test_a_failure_leaves_the_earlier_result(folder, monkeypatch):
         ("{'age': 1}", "line 1, column 2"),
         ('{"age": 1,\n}', r"line \d"),
         ('{"age": 0,5}', "decimal points"),
-        ('{"age": "0.5"}', "without quotes"),
+        ('{"age": "low"}', "finite"),
         ('{"age": NaN}', "finite"),
         ('{"age": true}', "finite"),
         ('{"age": 1' + "0" * 5000 + "}", "finite"),
@@ -110,7 +110,7 @@ def test_mistakes_in_a_target(folder, text, message):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_target_as_windows_saves_it(folder, encoding):
-    (folder / "target.json").write_text('{\r\n "Blood Pressure": 1\r\n}', encoding)
+    (folder / "target.json").write_text('{\r\n "Blood Pressure": "1"\r\n}', encoding)
     assert 'Manipulated: "blood pressure"' in command("--target", "target.json", "--drop", "1")
 
 

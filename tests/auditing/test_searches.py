@@ -60,6 +60,7 @@ def test_changes_stay_plausible(search, budget):
 def test_a_feature_is_hidden(search, left, row):
     case = zoo.case("boosting-regression")
     report = veilshap.audit(case.model, case.table[:30], row=row, hide="Blood_Pressure", **search)
+    assert 0.75 <= report.convergence[0] <= 1
     assert abs(report.manipulated["blood pressure"]) < left * abs(report.original["blood pressure"])
 
 

@@ -48,7 +48,7 @@ class Target(Goal):
         self._named = list(wanted)
         self._wanted = original.copy()
         self._wanted[self._named] = list(wanted.values())
-        self._scale = max(_size(self._wanted[self._named]), _size(original[self._named]))
+        self._scale = _size(self._wanted[self._named], original[self._named])
 
     def distance(self, values: Floats) -> Floats:
         return np.abs(values[..., self._named] - self._wanted[self._named]).sum(-1) / self._scale
@@ -108,5 +108,5 @@ class Overtake(Goal):
         return bool(abs(values[self._chaser]) > abs(values[self._leader]) * (1 + 1e-6))
 
 
-def _size(values: Floats) -> float:
-    return float(np.abs(values).sum()) or 1e-30
+def _size(*vectors: Floats) -> float:
+    return float(max(np.abs(values).sum() for values in vectors)) or 1.0

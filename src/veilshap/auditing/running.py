@@ -42,7 +42,7 @@ def audit(
     class_: object = None,
     hide: str | None = None,
     target: Any = None,
-    constant: str | Iterable[str] = (),
+    constant: str | Iterable[str] | None = None,
     search: Literal["genetic", "greedy"] | None = None,
     population: int | None = None,
     generations: int | None = None,
@@ -74,7 +74,7 @@ def audit(
     inputs = load_inputs(model, background, data, row, output, class_)
     features, subject = inputs.features, inputs.subject
     limits, search_limits = options.limits(len(inputs.cells))
-    constant = [constant] if isinstance(constant, str) else constant
+    constant = [constant] if isinstance(constant, str) else () if constant is None else constant
     fixed = sorted({find_name(name, features, "feature", "constant") for name in constant})
     columns = Columns(inputs.schema, inputs.cells, fixed)
     original = subject.values(inputs.cells)

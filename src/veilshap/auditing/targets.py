@@ -4,8 +4,7 @@ import difflib
 import json
 import os
 from collections.abc import Sequence
-from math import isfinite
-from numbers import Real
+from math import nan
 from typing import Any
 
 from veilshap.errors import InputError
@@ -38,22 +37,29 @@ def read_target(target: Any, features: Sequence[str], is_global: bool) -> dict[i
     if not isinstance(pairs, tuple) or not pairs:
         raise InputError(f"{source} must map features to numbers, {_EXAMPLE}.")
     wanted: dict[int, float] = {}
-    for name, value in pairs:
+    for name, given in pairs:
         feature = find_name(name, features, "feature", source)
         if feature in wanted:
             raise InputError(f"{source} names {quoted(features[feature])} twice.")
-        if isinstance(value, bool) or not isinstance(value, Real) or not isfinite(value):
+        value = _number(given)
+        if not abs(value) < 1e100:
             raise InputError(
-                f"{source}: the value for {quoted(name)} must be a finite number without quotes, "
-                "such as 0.25."
+                f"{source}: the value for {quoted(name)} must be a finite number, such as 0.25."
             )
         if is_global and value < 0:
             raise InputError(
                 f"{source}: the value for {quoted(name)} is negative, and importance cannot be. "
                 "To audit one row's values, choose a row."
             )
-        wanted[feature] = float(value)
+        wanted[feature] = value
     return wanted
+
+
+def _number(given: Any) -> float:
+    try:
+        return nan if isinstance(given, bool) else float(given)
+    except (TypeError, ValueError, OverflowError):
+        return nan
 
 
 def _parse(path: str) -> Any:
@@ -64,7 +70,8 @@ def _parse(path: str) -> Any:
     except json.JSONDecodeError as error:
         raise InputError(
             f"{path}, line {error.lineno}, column {error.colno}: this is not JSON. Put names in "
-            f"straight double quotes, use decimal points, and end without a comma, {_EXAMPLE}."
+            "straight double quotes, use decimal points, and leave out comments and a last comma, "
+            f"{_EXAMPLE}."
         ) from None
     except (UnicodeDecodeError, RecursionError):
         raise InputError(f"{path} is not JSON in UTF-8, {_EXAMPLE}.") from None

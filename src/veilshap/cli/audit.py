@@ -66,7 +66,7 @@ def audit(
 
     options: dict[str, Any] = {
         "data": data, "row": row, "output": output.lower(), "class_": class_, "drop": drop,
-        "move": move, "top": top, "hide": hide, "target": target, "constant": constant or (),
+        "move": move, "top": top, "hide": hide, "target": target, "constant": constant,
         "search": search and search.lower(), "budget": budget, "swaps": swaps, "compare": compare,
         "population": population, "generations": generations, "alpha": alpha,
         "ranking": ranking.lower(), "seed": seed, "workers": workers,
