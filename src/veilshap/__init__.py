@@ -8,11 +8,14 @@ from veilshap.errors import CheatingDetected, InputError, PeerLost, VeilshapErro
 if TYPE_CHECKING:
     from veilshap.api import connect, explain, predict
     from veilshap.auditing import audit
+    from veilshap.estimators import SecureTreeClassifier, SecureTreeRegressor
 
 __all__ = [
     "CheatingDetected",
     "InputError",
     "PeerLost",
+    "SecureTreeClassifier",
+    "SecureTreeRegressor",
     "VeilshapError",
     "audit",
     "connect",
@@ -26,7 +29,8 @@ def __getattr__(name: str) -> Any:
     if name == "audit":
         return import_module("veilshap.auditing").audit
     if name in __all__:
-        return getattr(import_module("veilshap.api"), name)
+        module = "estimators" if name.startswith("SecureTree") else "api"
+        return getattr(import_module(f"veilshap.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -16,7 +16,7 @@ from veilshap.jobs.job import Security
 from veilshap.jobs.loading import load_seat
 from veilshap.jobs.presenting import as_explanation, as_predictions
 from veilshap.jobs.process import DEFAULT_TIMEOUT
-from veilshap.jobs.rehearsal import rehearse
+from veilshap.jobs.rehearsal import rehearse_on
 from veilshap.trees.methods import Method
 
 if TYPE_CHECKING:
@@ -38,9 +38,9 @@ def explain(
 ) -> shap.Explanation:
     """Rehearse on this machine: SHAP values for `data`, with each party a process of its own.
 
-    `model` is a fitted model or its file. `data` and `background` are DataFrames, arrays or files.
-    A list of backgrounds pools one from each party, the first from the data owner. The result's
-    `receipt` says whose background was used, and bounds the rounding error.
+    `model` is a fitted model, its file or a stored model's folder. Tables are DataFrames, arrays
+    or files. A list of backgrounds pools one from each party, the first from the data owner. The
+    result's `receipt` says whose background was used, and bounds the rounding error.
 
     With a `reference`, the data owner's rows, the background is the model owner's and is tested
     against them. "monte-carlo" puts standard errors in `error_std`. `importance` gives only each
@@ -53,17 +53,28 @@ def explain(
             "path_dependent=True, which trusts the counts that the model's owner put in it"
         )
     options = {"method": method, "samples": samples, "importance": importance}
-    with Display() as display, rehearse("explain", parties, security, display.update) as rehearsal:
+    with (
+        Display() as display,
+        rehearse_on(model, "explain", parties, security, display.update) as rehearsal,
+    ):
         result, _, rows = rehearsal.run_model(model, data, backgrounds, reference, options)
     return as_explanation(result, rows)
 
 
 def predict(
-    model: Any, data: Any, *, parties: int = 2, security: Security = "active"
+    model: Any,
+    data: Any,
+    *,
+    leaf_support: bool = False,
+    parties: int = 2,
+    security: Security = "active",
 ) -> pd.DataFrame:
     """Rehearse on this machine: `prediction` and, for classifiers, `proba_<label>` for each row."""
-    with Display() as display, rehearse("predict", parties, security, display.update) as rehearsal:
-        result, _, rows = rehearsal.run_model(model, data)
+    with (
+        Display() as display,
+        rehearse_on(model, "predict", parties, security, display.update) as rehearsal,
+    ):
+        result, _, rows = rehearsal.run_model(model, data, options={"leaf_support": leaf_support})
     return as_predictions(result, rows)
 
 

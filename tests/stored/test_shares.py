@@ -13,7 +13,8 @@ from veilshap.engines import ClearEngine, protocol
 from veilshap.errors import CheatingDetected, InputError
 from veilshap.models import Model, Schema, Tree
 from veilshap.stored import format as share_format
-from veilshap.stored.format import Header, Share, read_share, write_share
+from veilshap.stored.folders import Destination
+from veilshap.stored.format import Header, Share, read_share
 from veilshap.stored.shares import load, store
 from veilshap.stored.tags import tag
 from veilshap.trees.predict import predict
@@ -142,20 +143,20 @@ def test_the_tag_is_the_papers_with_an_odd_degree(length, d):
 
 def test_a_file_is_private_and_reads_back(tmp_path):
     share, path = enrolled("2-passive")[0], tmp_path / "alice.share"
-    write_share(path, share)
+    Destination(tmp_path, overwrite=False).save([share])
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     assert read_share(path) == share
 
 
 def test_damaged_files_get_a_clear_error(tmp_path, monkeypatch):
     share, path = enrolled("2-passive")[0], tmp_path / "alice.share"
-    write_share(path, share)
+    path.write_bytes(share.encoded())
     content = path.read_bytes()
     for damaged in (content[:-1], content[:30], content.replace(b"alice", b"alize", 1)):
         path.write_bytes(damaged)
         with pytest.raises(InputError, match="changed or cut short"):
             read_share(path)
-    write_share(path, Share("alice", b"{}", share.bits))
+    path.write_bytes(Share("alice", b"{}", share.bits).encoded())
     with pytest.raises(InputError, match="changed or cut short"):
         read_share(path)
     path.write_bytes(b"a,b\n1,2\n")
@@ -163,6 +164,6 @@ def test_damaged_files_get_a_clear_error(tmp_path, monkeypatch):
         read_share(path)
     with monkeypatch.context() as later:
         later.setattr(share_format, "VERSION", 2)
-        write_share(path, share)
+        path.write_bytes(share.encoded())
     with pytest.raises(InputError, match="later release"):
         read_share(path)

@@ -6,7 +6,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from veilshap.cli import audit, demo, organisations, rehearsals
+from veilshap.cli import audit, demo, organisations, rehearsals, training
 from veilshap.errors import VeilshapError
 
 _INTERRUPTED = 130
@@ -22,9 +22,12 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(rehearsals.explain)
 app.command()(rehearsals.predict)
+app.command()(training.train)
+app.command()(training.enrol)
 app.command()(audit.audit)
 app.command()(organisations.identity)
 app.command()(organisations.job)
+app.command()(training.train_job)
 app.command()(organisations.run)
 
 

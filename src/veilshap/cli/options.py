@@ -4,7 +4,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from veilshap.trees.methods import DEFAULT_SAMPLES, LEAST_SAMPLES
 
@@ -26,7 +26,7 @@ BACKGROUND_CHOICE = (
     "--path-dependent uses counts stored in the model: it is faster, but its owner controls them."
 )
 
-MODEL = Option("--model", metavar="MODEL", help="The model, in its library's own file format.")
+MODEL = Option("--model", metavar="MODEL", help="A model's file, or a stored model's folder.")
 DATA = Option("--data", metavar="ROWS", help="The rows: CSV, Parquet or Excel.")
 OUT = Option("--out", metavar="OUT.csv", help="Where the result goes. A receipt goes beside it.")
 
@@ -70,4 +70,18 @@ StatsOption = Annotated[
 ]
 PlotOption = Annotated[
     Path | None, Option("--plot", metavar="FILE", help="Save a plot: .png, .svg, .pdf or .jpg.")
+]
+OverwriteOption = Annotated[
+    bool, Option("--overwrite", help="Replace a stored model that is there already.")
+]
+LeafSupportOption = Annotated[
+    bool, Option("--leaf-support", help="Add the share of the training rows in each row's leaf.")
+]
+JobFile = Annotated[Path, Argument(metavar="JOB.toml", help="The job file.")]
+Certificates = Annotated[
+    list[Path], Argument(metavar="CERTIFICATE...", help="Each party's certificate.")
+]
+AddressOption = Annotated[
+    list[str],
+    Option(metavar="NAME=HOST:PORT", help="Where a party listens. All but one need one."),
 ]

@@ -3,7 +3,7 @@
 import os
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -11,9 +11,13 @@ from veilshap.cli.options import (
     BACKGROUND_CHOICE,
     DATA,
     MODEL,
-    OUT,
+    AddressOption,
+    Certificates,
     ImportanceOption,
+    JobFile,
+    LeafSupportOption,
     MethodOption,
+    OverwriteOption,
     PathDependentOption,
     PlotOption,
     SamplesOption,
@@ -24,8 +28,6 @@ from veilshap.cli.options import (
 from veilshap.errors import InputError
 from veilshap.files import replacing, write_atomically
 from veilshap.jobs.process import DEFAULT_TIMEOUT, ONE_THREAD, keep_freed_memory
-
-JobFile = Annotated[Path, Argument(metavar="JOB.toml", help="The job file.")]
 
 
 def identity(
@@ -53,19 +55,20 @@ def identity(
 
 def job(
     file: JobFile,
-    certificates: Annotated[
-        list[Path], Argument(metavar="CERTIFICATE...", help="Each party's certificate.")
-    ],
-    model: Annotated[str, Option(metavar="NAME", help="Who gives the model.")],
-    data: Annotated[str, Option(metavar="NAME", help="Who gives the rows and gets the result.")],
+    certificates: Certificates,
     features_from: Annotated[
         Path, Option(metavar="MODEL", help="The model whose feature names the job lists.")
     ],
-    address: Annotated[
-        list[str],
-        Option(metavar="NAME=HOST:PORT", help="Where a party listens. All but one need one."),
-    ],
-    task: Annotated[str, Option(metavar="explain|predict", help="What to compute.")] = "explain",
+    address: AddressOption,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="Who gives the model, unless it is a stored one.")
+    ] = None,
+    data: Annotated[
+        str | None, Option(metavar="NAME", help="Who gives the rows and gets the result.")
+    ] = None,
+    task: Annotated[
+        str, Option(metavar="explain|predict|enrol", help="What to compute.")
+    ] = "explain",
     background: Annotated[
         list[str] | None, Option(metavar="NAME", help="Who gives a background. Repeat to pool.")
     ] = None,
@@ -76,18 +79,21 @@ def job(
     method: MethodOption = None,
     samples: SamplesOption = None,
     importance: ImportanceOption = False,
+    leaf_support: LeafSupportOption = False,
     max_rows: Annotated[int, Option(metavar="N", help="The most rows in one run.")] = 100,
     security: SecurityOption = Security.ACTIVE,
 ) -> None:
     """Write a commented job file for all parties to agree to."""
-    from veilshap.jobs.job import FORMAT_VERSION, column_terms
-    from veilshap.jobs.jobfile import build_job, contacts, render_job
+    from veilshap.jobs.job import column_terms
     from veilshap.models import load_model
+    from veilshap.stored.folders import any_share, is_stored
 
+    if task == "train":
+        raise InputError("`veilshap train-job` writes the job for training")
     if task == "explain" and bool(background) == path_dependent:
         raise InputError(BACKGROUND_CHOICE)
-    _refuse_existing(file)
-    schema = load_model(features_from).schema
+    share = any_share(features_from) if is_stored(features_from) else None
+    schema = share.header.layout if share else load_model(features_from).schema
     chosen = {
         "background": background,
         "path_dependent": path_dependent or None,
@@ -95,28 +101,40 @@ def job(
         "method": method,
         "samples": samples,
         "importance": importance or None,
+        "leaf_support": leaf_support or None,
+        "model": share.header.holders if share else model,
+        "fingerprint": share.fingerprint if share else None,
+        "data": data,
+        "recipients": data,
+        "max_rows": None if task == "enrol" else max_rows,
     }
-    agreed = build_job(
-        {
-            "version": FORMAT_VERSION,
-            "task": task,
-            "security": security.value,
-            "model": model,
-            "data": data,
-            "recipients": data,
-            "max_rows": max_rows,
-            **column_terms(schema),
-            "parties": contacts(certificates, address),
-        }
-        | {field: value for field, value in chosen.items() if value is not None}
+    write_job(
+        file, certificates, address, security, {"task": task, **column_terms(schema), **chosen}
     )
+    if not schema.named:
+        print("The model has no feature names. Rename the job's, keeping their order.")
+
+
+def write_job(
+    file: Path,
+    certificates: list[Path],
+    addresses: list[str],
+    security: Security,
+    terms: dict[str, Any],
+) -> None:
+    """Terms that are None are left out."""
+    from veilshap.jobs.job import FORMAT_VERSION
+    from veilshap.jobs.jobfile import build_job, contacts, render_job
+
+    _refuse_existing(file)
+    setting = {"version": FORMAT_VERSION, "security": security.value}
+    chosen = {field: value for field, value in terms.items() if value is not None}
+    agreed = build_job({**setting, **chosen, "parties": contacts(certificates, addresses)})
     write_atomically(file, render_job(agreed))
     print(f"Wrote {file}. Read it, then send it to the other parties.")
     print("Confirm the fingerprints with their owners by another route, such as a call:")
     for name, fingerprint in agreed.fingerprints().items():
         print(f"  {fingerprint}  {name}")
-    if not schema.named:
-        print("The model has no feature names. Rename the job's, keeping their order.")
 
 
 def run(
@@ -131,7 +149,11 @@ def run(
         Path | None,
         Option(metavar="FILE", help="This party's rows to test the background against."),
     ] = None,
-    out: Annotated[Path | None, OUT] = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="OUT.csv|DIR", help="Where the result goes, or a new model's share."),
+    ] = None,
+    overwrite: OverwriteOption = False,
     plot: PlotOption = None,
     stats: StatsOption = None,
     key: Annotated[
@@ -148,29 +170,40 @@ def run(
     """Run one party of a job. Give only that party's own files."""
     os.environ.update(ONE_THREAD)
     keep_freed_memory()
-    from veilshap.cli.outputs import Outputs
+    from veilshap.cli.outputs import Outputs, report_stored
     from veilshap.jobs import tasks
     from veilshap.jobs.display import Display
-    from veilshap.jobs.job import ExplainJob
+    from veilshap.jobs.job import ExplainJob, ModelJob
     from veilshap.jobs.loading import find_key, load_inputs, load_seat
+    from veilshap.stored.folders import Destination
 
     seat = load_seat(file, name, key=key, timeout=timeout, listen=listen)
-    if seat.name in seat.job.recipients and not out:
-        raise InputError(f"in this job {seat.name} gets the result: say where it goes with --out")
-    if seat.name not in seat.job.recipients and (out or plot):
+    gets_result = isinstance(seat.job, ModelJob)
+    recipients = seat.job.recipients if isinstance(seat.job, ModelJob) else seat.job.names
+    if seat.name in recipients and not out:
+        gets = "the result" if gets_result else "a share of the model"
+        raise InputError(f"in this job {seat.name} gets {gets}: say where it goes with --out")
+    if seat.name not in recipients and (out or plot):
         raise InputError(f"in this job {seat.name} gets no result: leave out --out and --plot")
     if plot and seat.job.task != "explain":
         raise InputError("--plot draws explanations, and this job makes none")
     sampled = isinstance(seat.job, ExplainJob) and seat.job.method == "monte-carlo"
-    outputs = Outputs(out, plot, stats, sampled)
+    outputs = Outputs(out if gets_result else None, plot, stats, sampled)
+    destination = Destination(out, overwrite, seat.name) if out and not gets_result else None
+    if destination:
+        destination.check()
     given = {"model": model, "data": data, "background": background, "reference": reference}
     outputs.check([file, key or find_key(seat.name, file), *given.values()])
     inputs = load_inputs(seat, given)
     with Display() as display:
         outcome = tasks.run(seat, inputs, seat.open_port(), display.update)
+        if destination and (stored := outcome.stored):
+            destination.save([stored.share], stored.tree)
         outputs.save(outcome.result, outcome.stats, inputs.rows)
-    if not outcome.result:
-        print(f"Done. The result went to {' and '.join(seat.job.recipients)}.")
+    if destination and stored:
+        report_stored([stored.share], stored.tree, destination.folder)
+    elif not outcome.result:
+        print(f"Done. The result went to {' and '.join(recipients)}.")
     outputs.report(outcome.result, outcome.stats)
 
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,8 @@ from veilshap.files import check_writable, replacing
 from veilshap.jobs.inputs import Table
 from veilshap.jobs.presenting import PLOT_SUFFIXES, as_error_table, as_table, draw
 from veilshap.jobs.results import Result, Stats
+from veilshap.stored.folders import TREE_FILE
+from veilshap.stored.format import SUFFIX, Share, share_path
 from veilshap.tables import write_table
 
 
@@ -45,7 +47,9 @@ class Outputs:
             raise InputError(f"{self.plot} must end in one of {', '.join(PLOT_SUFFIXES)}")
         if self.table and self.table.suffix.lower() in (".parquet", ".xlsx", ".xls"):
             raise InputError(f"results are written as CSV: end {self.table} in .csv")
-        taken = [(path, "an input") for path in inputs if path]
+        given = [path for path in inputs if path]
+        shares = [share for folder in given for share in folder.glob(f"*{SUFFIX}")]
+        taken = [(path, "an input") for path in (*given, *shares)]
         for path in self.paths:
             for other, role in taken:
                 if _same_file(path, other):
@@ -79,6 +83,8 @@ class Outputs:
                 f"{done} {receipt.rows:,} row{'s' * (receipt.rows > 1)} among "
                 f"{len(receipt.parties)} parties, with {receipt.security} security."
             )
+            if receipt.model_fingerprint:
+                print(f"Model: {receipt.model_fingerprint}, with all its shares intact.")
             if receipt.background:
                 print(f"Background: {receipt.background.description}.")
                 print(_accuracy(result))
@@ -92,6 +98,23 @@ class Outputs:
         print(f"Took {stats.seconds:.1f} s and sent {sent} in {stats.rounds:,} rounds.")
         if self.paths:
             print(f"Wrote {', '.join(map(str, self.paths))}.")
+
+
+def report_stored(shares: Sequence[Share], tree: str | None, folder: Path) -> None:
+    header, schema = shares[0].header, shares[0].header.layout
+    if tree:
+        print(tree, end="\n\n")
+    kind = f"{len(schema.classes)} classes" if schema.classes else "regression"
+    labelled = sum(labels is not None for labels in schema.categories)
+    features = f"{len(schema.features):,} features" + f" ({labelled} of labels)" * bool(labelled)
+    print(f"Stored a model {header.origin}: {features}, {kind}.")
+    print(f"Fingerprint: {shares[0].fingerprint}")
+    names = [share_path(folder, share.holder) for share in shares] + [folder / TREE_FILE] * bool(
+        tree
+    )
+    print(f"Wrote {', '.join(map(str, names))}.")
+    if len(shares) > 1:
+        print("Together these shares are the model: whoever can read them all can read it.")
 
 
 def _accuracy(result: Result) -> str:

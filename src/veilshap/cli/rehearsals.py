@@ -12,6 +12,7 @@ from veilshap.cli.options import (
     MODEL,
     OUT,
     ImportanceOption,
+    LeafSupportOption,
     Method,
     MethodOption,
     PartiesOption,
@@ -75,6 +76,7 @@ def predict(
     model: Annotated[Path, MODEL],
     data: Annotated[Path, DATA],
     out: Annotated[Path, OUT],
+    leaf_support: LeafSupportOption = False,
     parties: PartiesOption = 2,
     security: SecurityOption = Security.ACTIVE,
     stats: StatsOption = None,
@@ -82,7 +84,8 @@ def predict(
     """Predictions for some rows, with each party a process of its own."""
     from veilshap.cli.outputs import Outputs
 
-    _rehearse("predict", parties, security, Outputs(out, stats=stats), model, data)
+    outputs, options = Outputs(out, stats=stats), {"leaf_support": leaf_support}
+    _rehearse("predict", parties, security, outputs, model, data, options=options)
 
 
 def _rehearse(
@@ -97,11 +100,11 @@ def _rehearse(
     options: Mapping[str, Any] | None = None,
 ) -> None:
     from veilshap.jobs.display import Display
-    from veilshap.jobs.rehearsal import rehearse
+    from veilshap.jobs.rehearsal import rehearse_on
 
     outputs.check([model, data, *backgrounds, reference])
     with Display() as display:
-        with rehearse(task, parties, security.value, display.update) as rehearsal:
+        with rehearse_on(model, task, parties, security.value, display.update) as rehearsal:
             result, costs, rows = rehearsal.run_model(model, data, backgrounds, reference, options)
         outputs.save(result, costs, rows)
     outputs.report(result, costs)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
+from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from veilshap.errors import InputError
+from veilshap.files import PathLike
 from veilshap.jobs import tasks
 from veilshap.jobs.display import Display
 from veilshap.jobs.inputs import Inputs, Table
 from veilshap.jobs.loading import load_inputs
 from veilshap.jobs.party import Seat, join
 from veilshap.jobs.presenting import as_explanation, as_predictions
-from veilshap.jobs.results import Result
+from veilshap.jobs.results import Result, Stored
+from veilshap.stored.folders import Destination
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,6 +53,14 @@ class Connection:
         result, rows = self._take_part("predict", data, {"model": model})
         return as_predictions(result, rows) if result else None
 
+    def train(self, *, data: Any = None, out: PathLike, overwrite: bool = False) -> Stored:
+        """Give this party's table, if it has one. Its share of the tree goes into `out`."""
+        return self._store("train", {"data": data}, out, overwrite)
+
+    def enrol(self, *, model: Any = None, out: PathLike, overwrite: bool = False) -> Stored:
+        """The owner gives the model. Each party's share goes to its folder `out`."""
+        return self._store("enrol", {"model": model}, out, overwrite)
+
     def close(self) -> None:
         """Tell the peers that no more batches will come."""
         batches, self._batches, self._over = self._batches, None, True
@@ -71,13 +82,27 @@ class Connection:
         else:
             self.close()
 
-    def _take_part(
-        self, task: str, data: Any, fixed: dict[str, Any]
-    ) -> tuple[Result | None, Table | None]:
+    def _check_open(self, task: str) -> None:
         if task != self._seat.job.task:
             raise InputError(f"this job is to {self._seat.job.task}, not to {task}")
         if self._over:
             raise InputError("this run is over. Connect again for another.")
+
+    def _store(self, task: str, given: dict[str, Any], out: PathLike, overwrite: bool) -> Stored:
+        self._check_open(task)
+        seat, destination = self._seat, Destination(Path(out), overwrite, self._seat.name)
+        destination.check()
+        inputs, self._over = load_inputs(seat, given), True
+        with self._display:
+            stored = tasks.run(seat, inputs, seat.open_port(), self._display.update).stored
+        assert stored
+        destination.save([stored.share], stored.tree)
+        return stored
+
+    def _take_part(
+        self, task: str, data: Any, fixed: dict[str, Any]
+    ) -> tuple[Result | None, Table | None]:
+        self._check_open(task)
         with self._display:
             if self._batches:
                 return self._next_batch(self._batches, data, fixed)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, model_validator
 
 from veilshap.models import Model, Schema
+from veilshap.stored.format import Share
 from veilshap.trees.sizes import ModelSizes
 
 
@@ -61,11 +62,25 @@ class Encoded:
 
 
 @dataclass(frozen=True)
+class Examples:
+    """A party's encoded training rows. Split by columns, they are in the order of their keys."""
+
+    #: Which of the job's features the columns of `values` are.
+    features: tuple[int, ...]
+    values: NDArray[np.float64]
+    targets: NDArray[np.float64] | None
+    #: A digest of the keys.
+    keys: bytes = b""
+
+
+@dataclass(frozen=True)
 class Inputs:
     model: OwnModel | None = None
     data: Table | Encoded | None = None
     background: Table | Encoded | None = None
     reference: Table | Encoded | None = None
+    share: Share | None = None
+    examples: Examples | None = None
 
     @property
     def rows(self) -> Table | None:

@@ -61,7 +61,7 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
-def _distinct(values: tuple[str, ...]) -> tuple[str, ...]:
+def distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
     for value, count in Counter(values).items():
         if count > 1:
             raise InputError(f'"{value}" is listed twice')
@@ -72,8 +72,10 @@ Name = Annotated[str, AfterValidator(party_name)]
 Names = Annotated[
     tuple[Name, ...],
     BeforeValidator(_listed),
-    AfterValidator(lambda names: _distinct(tuple(sorted(names)))),
+    AfterValidator(lambda names: distinct(tuple(sorted(names)))),
 ]
+# Through text, so that true is no number.
+Whole = Annotated[int, BeforeValidator(lambda count: str(count))]
 Security = Literal["active", "passive"]
 
 
@@ -108,15 +110,18 @@ class Job(Terms):
     version: int
     task: str
     security: Annotated[Security, BeforeValidator(_lower)] = "active"
-    features: Annotated[tuple[str, ...], Field(min_length=1), AfterValidator(_distinct)]
+    features: Annotated[tuple[str, ...], Field(min_length=1), AfterValidator(distinct)]
     categories: dict[str, tuple[Label, ...]] = {}
     refuse_unseen: bool = False
-    recipients: Annotated[Names, Field(min_length=1)]
     parties: dict[Name, Contact]
 
     def givers(self) -> Mapping[str, tuple[str, ...]]:
         """For each input of the task, the parties that give it."""
         raise NotImplementedError
+
+    def roles(self) -> Mapping[str, tuple[str, ...]]:
+        """Every field that names parties."""
+        return self.givers()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -177,7 +182,7 @@ class Job(Terms):
     def _check_parties(self) -> Self:
         if len(self.parties) not in (2, 3):
             raise InputError(f"a job has two or three parties, not {len(self.parties)}")
-        for field, names in {**self.givers(), "recipients": self.recipients}.items():
+        for field, names in self.roles().items():
             for name in set(names) - set(self.parties):
                 raise InputError(f'{field}: "{name}" is none of {", ".join(self.names)}')
         members = self.members()
@@ -191,21 +196,48 @@ class Job(Terms):
         return self
 
 
-class ModelJob(Job):
-    """One party's model meets another's rows."""
+class EnrolJob(Job):
+    """One party's model becomes a stored one, of which every party holds a share."""
 
     model: Name
-    data: Name
-    max_rows: Annotated[int, BeforeValidator(lambda count: str(count)), Field(gt=0, le=MOST_ROWS)]
+    by_position: bool = False
 
     def givers(self) -> Mapping[str, tuple[str, ...]]:
-        return {"model": (self.model,), "data": (self.data,)}
+        return {"model": (self.model,)}
+
+
+class ModelJob(Job):
+    """A model meets a party's rows. It is one party's, or stored under a fingerprint."""
+
+    model: Annotated[Names, Field(min_length=1)]
+    fingerprint: Annotated[str | None, BeforeValidator(_lower)] = None
+    data: Name
+    recipients: Annotated[Names, Field(min_length=1)]
+    max_rows: Annotated[Whole, Field(gt=0, le=MOST_ROWS)]
+
+    def givers(self) -> Mapping[str, tuple[str, ...]]:
+        return {"model": self.model, "data": (self.data,)}
+
+    def roles(self) -> Mapping[str, tuple[str, ...]]:
+        return {**self.givers(), "recipients": self.recipients}
+
+    @model_validator(mode="after")
+    def _check_holders(self) -> Self:
+        if (len(self.model) > 1) != bool(self.fingerprint):
+            raise InputError(
+                "model names one owner or, with the fingerprint of a stored model, all its holders"
+            )
+        return self
 
     def check_row_count(self, rows: int) -> None:
         if rows > self.max_rows:
             raise InputError(
                 f"the job allows {self.max_rows:,} rows a run (max_rows), and this makes {rows:,}"
             )
+
+
+class PredictJob(ModelJob):
+    leaf_support: bool = False
 
 
 class ExplainJob(ModelJob):
@@ -235,7 +267,3 @@ class ExplainJob(ModelJob):
     def _check_method(self) -> Self:
         check_method(self.method, self.samples, len(self.features))
         return self
-
-
-# Each task also has a module of its name in `veilshap.jobs.tasks`.
-KINDS: Mapping[str, type[Job]] = {"explain": ExplainJob, "predict": ModelJob}

@@ -11,17 +11,44 @@ from pydantic import ValidationError
 
 from veilshap.errors import InputError
 from veilshap.files import read_bytes
-from veilshap.jobs.job import FORMAT_VERSION, KINDS, Contact, Job, party_name
+from veilshap.jobs.job import (
+    FORMAT_VERSION,
+    Contact,
+    EnrolJob,
+    ExplainJob,
+    Job,
+    PredictJob,
+    party_name,
+)
+from veilshap.jobs.training_job import TrainJob
 from veilshap.net.identity import holder
 
 _MOST_BYTES = 1 << 24
 
+# Each task also has a module of its name in `veilshap.jobs.tasks`.
+KINDS: Mapping[str, type[Job]] = {
+    "explain": ExplainJob,
+    "predict": PredictJob,
+    "train": TrainJob,
+    "enrol": EnrolJob,
+}
+
 _COMMENTS = {
     "version": "The version of this file's format.",
-    "task": '"explain" or "predict".',
+    "task": '"explain", "predict", "train" or "enrol".',
     "security": '"active" catches a party that cheats. "passive" is faster, and trusts all not to.',
-    "model": "Who gives the model.",
+    "model": "Who gives the model, or a share of a stored one.",
+    "fingerprint": "The stored model to use. No other is accepted.",
+    "by_position": "The model has no feature names, so later jobs may give it theirs.",
     "data": "Who gives the rows.",
+    "id": "The column that matches the rows. The parties hold different columns of them.",
+    "target": "The column to predict.",
+    "classes": "All the labels that the target has at any party.",
+    "regression": "The target is a quantity.",
+    "max_depth": "The most splits from the root to a leaf.",
+    "min_samples_leaf": "The fewest training rows in a leaf. Small leaves give their rows away.",
+    "reveal_to": "Who gets to read the tree. It shows much about the training rows.",
+    "leaf_support": "Also give the share of the training rows that are in each row's leaf.",
     "background": "Whose rows SHAP compares with. Whoever picks them can bend the explanation.",
     "path_dependent": "Use the counts in the model as the background. Its owner controls those.",
     "reference": "Whose rows the background is tested against. Recipients learn the statistics.",
@@ -104,6 +131,8 @@ def render_job(job: Job) -> str:
     """The job as a commented file that holds its certificates, so that it travels alone."""
     lines = ["# A veilshap job. Every party runs its own copy, and the copies must agree."]
     values = job.model_dump(mode="json")
+    if len(owners := job.givers().get("model", ())) == 1:
+        values["model"] = owners[0]
     for field, comment in _COMMENTS.items():
         if values.get(field):
             lines += ["", f"# {comment}", f"{field} = {_toml(values[field])}"]

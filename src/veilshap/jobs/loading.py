@@ -10,13 +10,17 @@ from typing import Any
 import pandas as pd
 
 from veilshap.errors import InputError
+from veilshap.jobs.examples import encode_examples, read_examples
 from veilshap.jobs.inputs import Inputs, ModelFacts, OwnModel, Table
 from veilshap.jobs.job import Job, ModelJob, parse_address, party_name
 from veilshap.jobs.jobfile import read_job, read_text
 from veilshap.jobs.party import Seat
-from veilshap.models import Model, load_model
+from veilshap.jobs.training_job import TrainJob
+from veilshap.models import Model, Schema, load_model
 from veilshap.net.agreement import MOST_ANNOUNCED_BYTES
 from veilshap.net.identity import Identity, expiry
+from veilshap.stored.folders import is_stored, own_share
+from veilshap.stored.format import Share
 from veilshap.tables import read_table
 from veilshap.tables.columns import find_columns, quoted
 from veilshap.trees.sizes import measure
@@ -67,13 +71,20 @@ def load_inputs(seat: Seat, given: Mapping[str, Any]) -> Inputs:
         if source is not None and seat.name not in givers:
             others = f": {' and '.join(givers)} does" if givers else ""
             raise InputError(f"in this job {seat.name} gives no {kind}{others}")
-    model = None if given.get("model") is None else _model_for(job, given["model"])
+    if isinstance(job, TrainJob) and (data := given.get("data")) is not None:
+        return Inputs(examples=encode_examples(job, read_examples(data, job.id)))
+    model = share = None
+    if (source := given.get("model")) is not None:
+        if isinstance(job, ModelJob) and job.fingerprint:
+            share = _share_for(job, seat.name, source)
+        else:
+            model = _model_for(job, source)
     tables = {
         kind: _table_for(job, given[kind], kind)
         for kind in ("data", "background", "reference")
         if given.get(kind) is not None
     }
-    inputs = Inputs(model, **tables)
+    inputs = Inputs(model, share=share, examples=None, **tables)
     if isinstance(job, ModelJob) and inputs.rows:
         job.check_row_count(len(inputs.rows.cells))
     return inputs
@@ -95,12 +106,36 @@ def _table_for(job: Job, source: Any, label: str) -> Table:
 
 
 def _model_for(job: Job, source: Any) -> OwnModel:
+    if is_stored(source):
+        raise InputError(
+            f"{source} is a stored model, and this job is for a model in its library's own file. "
+            "`veilshap job` writes a job for a stored one."
+        )
     owned = own_model(load_model(source), job.features)
-    if field := job.disagreement(owned.facts.layout):
+    _check_fit(job, owned.facts.layout)
+    return owned
+
+
+def _share_for(job: ModelJob, name: str, source: Any) -> Share:
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"this job is for a stored model: give the folder with {name}'s share")
+    share = own_share(Path(source), name)
+    if share.fingerprint != job.fingerprint:
+        raise InputError(
+            f"{source} holds the model {share.fingerprint}, and the job is for {job.fingerprint}."
+        )
+    if (holders := share.header.holders) != job.model:
+        raise InputError(f'the job\'s "model" must list its holders: {" and ".join(holders)}.')
+    _check_fit(job, share.header.named(job.features))
+    return share
+
+
+def _check_fit(job: Job, schema: Schema) -> None:
+    fits = len(schema.categories) == len(job.features)
+    if field := job.disagreement(schema) if fits else "features":
         raise InputError(
             f'the job\'s "{field}" does not fit the model. `veilshap job` writes a job that does.'
         )
-    return owned
 
 
 def own_model(model: Model, features: Sequence[str]) -> OwnModel:

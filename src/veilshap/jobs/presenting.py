@@ -27,7 +27,8 @@ def as_table(result: Result) -> pd.DataFrame:
         return _by_feature(result.schema, "importance", result.importance)
     assert result.prediction is not None
     if result.values is None or result.base is None:
-        return result.schema.predictions(result.prediction)
+        table = result.schema.predictions(result.prediction)
+        return table if result.support is None else table.assign(leaf_support=result.support)
     table = _by_row(result.schema, result.values)
     table["base_value"] = np.tile(result.base, len(result.values))
     table["prediction"] = result.prediction.reshape(-1)

@@ -1,9 +1,10 @@
 """A job on one machine: throwaway identities, and every party a process of its own on loopback."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, get_args
 
 from veilshap.errors import InputError
@@ -12,10 +13,12 @@ from veilshap.jobs.job import FORMAT_VERSION, Security, column_terms
 from veilshap.jobs.jobfile import build_job
 from veilshap.jobs.loading import load_table, own_model
 from veilshap.jobs.party import Seat
-from veilshap.jobs.results import Result, Stats
+from veilshap.jobs.results import Outcome, Result, Stats
 from veilshap.jobs.supervisor import Processes, start_processes
 from veilshap.models import load_model
 from veilshap.net.identity import Identity
+from veilshap.stored.folders import all_shares, is_stored
+from veilshap.stored.format import Header, Share
 from veilshap.trees.progress import Progress
 
 
@@ -29,7 +32,7 @@ class Rehearsal:
     processes: Processes
     progress: Progress
 
-    def run(self, terms: Mapping[str, Any], inputs: Mapping[str, Inputs]) -> tuple[Result, Stats]:
+    def seats(self, terms: Mapping[str, Any]) -> dict[str, Seat]:
         """`terms` are the job's fields that belong to its task."""
         identities = {name: Identity.create(name, timedelta(days=1)) for name in self.names}
         contacts = {
@@ -37,9 +40,15 @@ class Rehearsal:
             for name, own in identities.items()
         }
         setting = {"version": FORMAT_VERSION, "task": self.task, "security": self.security}
-        job = build_job({**setting, "parties": contacts, "recipients": self.names[0], **terms})
-        briefs = {name: (Seat(job, name, identities[name]), inputs[name]) for name in self.names}
-        outcomes = self.processes.run(briefs, self.progress)
+        job = build_job({**setting, "parties": contacts, **terms})
+        return {name: Seat(job, name, identities[name]) for name in self.names}
+
+    def play(self, seats: Mapping[str, Seat], inputs: Mapping[str, Inputs]) -> dict[str, Outcome]:
+        briefs = {name: (seat, inputs.get(name, Inputs())) for name, seat in seats.items()}
+        return self.processes.run(briefs, self.progress)
+
+    def run(self, terms: Mapping[str, Any], inputs: Mapping[str, Inputs]) -> tuple[Result, Stats]:
+        outcomes = self.play(self.seats({"recipients": self.names[0], **terms}), inputs)
         result = outcomes[self.names[0]].result
         assert result
         return result, Stats.of_all([outcome.stats for outcome in outcomes.values()])
@@ -64,14 +73,21 @@ class Rehearsal:
                 f"cannot give {len(backgrounds)}"
                 + ("" if reference is None else " and a reference")
             )
-        loaded = load_model(model)
+        shares = {share.holder: share for share in _shares_of(model)}
+        loaded = shares[self.names[0]].header if shares else load_model(model)
+        original = loaded.layout if isinstance(loaded, Header) else loaded.schema
         given = load_table(data, "data")
-        table = Table(loaded.schema.select(given.cells, given.source), given.source)
-        features = tuple(table.cells.columns)
-        owned = own_model(loaded, features)
+        table = Table(original.select(given.cells, given.source), given.source)
+        features, owned = tuple(table.cells.columns), None
+        if isinstance(loaded, Header):
+            schema = loaded.named(features)
+        else:
+            owned = own_model(loaded, features)
+            schema = owned.facts.layout
         # Where neither the model nor the rows have names, all columns go by position.
-        named = loaded.schema.named or features != loaded.schema.features
-        schema = owned.facts.layout.model_copy(update={"named": named})
+        schema = schema.model_copy(
+            update={"named": original.named or features != original.features}
+        )
         rows = Encoded(table.encode(schema))
         pooled = {
             name: Encoded(load_table(background, "background").encode(schema))
@@ -84,6 +100,7 @@ class Rehearsal:
         inputs = {
             name: Inputs(
                 model=owned if name == model_owner else None,
+                share=shares.get(name),
                 data=rows if name == data_owner else None,
                 background=pooled.get(name),
                 reference=sample if name == data_owner else None,
@@ -91,13 +108,15 @@ class Rehearsal:
             for name in self.names
         }
         terms: dict[str, Any] = {
-            "model": model_owner,
+            "model": list(shares) or model_owner,
+            "fingerprint": shares[data_owner].fingerprint if shares else None,
             "data": data_owner,
             **column_terms(schema),
             "max_rows": len(rows.values),
+            **(options or {}),
         }
         if self.task == "explain":
-            terms |= {"background": list(pooled), "path_dependent": not pooled, **(options or {})}
+            terms |= {"background": list(pooled), "path_dependent": not pooled}
             terms["reference"] = data_owner if sample else None
         return *self.run(terms, inputs), table
 
@@ -108,12 +127,28 @@ def rehearse(
     parties: int,
     security: str,
     progress: Progress,
-    owners: tuple[str, str] = ("data-owner", "model-owner"),
+    owners: Sequence[str] = ("data-owner", "model-owner"),
 ) -> Iterator[Rehearsal]:
     if parties not in (2, 3):
         raise InputError(f"parties must be 2 or 3, not {parties!r}")
     if security not in get_args(Security):
         raise InputError(f'security must be "active" or "passive", not {security!r}')
-    names = (*owners, "helper")[:parties]
+    names = (*owners, "second-helper" if "helper" in owners else "helper")[:parties]
     with start_processes(task, security, names) as processes:
         yield Rehearsal(task, security, names, processes, progress)
+
+
+def rehearse_on(
+    model: Any, task: str, parties: int, security: str, progress: Progress
+) -> AbstractContextManager[Rehearsal]:
+    """`rehearse` with the parties that a model needs: a stored one needs all its holders."""
+    if holders := [share.holder for share in _shares_of(model)]:
+        return rehearse(
+            task, len(holders) if parties == 2 else parties, security, progress, holders
+        )
+    return rehearse(task, parties, security, progress)
+
+
+def _shares_of(model: Any) -> Sequence[Share]:
+    """Those in a folder or in a fitted secure tree. Any other model has none."""
+    return all_shares(Path(model)) if is_stored(model) else getattr(model, "shares_", ())

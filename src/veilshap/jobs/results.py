@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from veilshap.models import Schema
+from veilshap.stored.format import Share
 from veilshap.trees.sizes import ModelSizes
 
 # Values are normally right to 1e-5 of the largest, and the bound is a worst case.
@@ -94,6 +95,7 @@ class Receipt(BaseModel, frozen=True):
     security: str
     parties: dict[str, str] = Field(description="The SHA-256 fingerprint of each certificate.")
     model_owner: str
+    model_fingerprint: str | None = None
     data_owner: str
     recipients: tuple[str, ...]
     model_sizes: ModelSizes
@@ -120,6 +122,8 @@ class Result:
     base: NDArray[np.float64] | None = None
     importance: NDArray[np.float64] | None = None
     standard_errors: NDArray[np.float64] | None = None
+    #: Each row's leaf support, where a job asks for it.
+    support: NDArray[np.float64] | None = None
 
     @classmethod
     def joined(cls, batches: Sequence["Result"]) -> "Result":
@@ -130,7 +134,7 @@ class Result:
         totals = {"rows": sum(counts), "error_bound": max(bounds, default=None)}
         arrays = {
             field: [getattr(batch, field) for batch in batches]
-            for field in ("prediction", "values", "importance", "standard_errors")
+            for field in ("prediction", "values", "importance", "standard_errors", "support")
             if getattr(first, field) is not None
         }
         joined: dict[str, Any] = {"receipt": first.receipt.model_copy(update=totals)}
@@ -165,8 +169,17 @@ class Result:
 
 
 @dataclass(frozen=True)
+class Stored:
+    """A party's share of a new model and, if the job reveals it to that party, the tree."""
+
+    share: Share
+    tree: str | None = None
+
+
+@dataclass(frozen=True)
 class Outcome:
-    """The result is None at a party that is no recipient."""
+    """The result is None at a party that is no recipient, and in jobs that store a model."""
 
     result: Result | None
     stats: Stats
+    stored: Stored | None = None

@@ -20,7 +20,7 @@ from blake3 import blake3
 from pydantic import BaseModel, Field
 
 from veilshap.errors import InputError
-from veilshap.files import read_bytes, write_atomically
+from veilshap.files import read_bytes
 from veilshap.models.schema import Schema
 from veilshap.trees.sizes import ModelSizes
 
@@ -36,6 +36,12 @@ class Header(BaseModel, frozen=True, extra="forbid"):
     holders: tuple[str, ...] = Field(min_length=2, max_length=3)
     origin: str = Field(description="How the model came to be, in words.")
     run_id: str = Field(description="Of the run that stored it. No two models have the same.")
+
+    def named(self, features: tuple[str, ...]) -> Schema:
+        """The schema, with a job's feature names if the model has none."""
+        if self.layout.named:
+            return self.layout
+        return self.layout.model_copy(update={"features": features, "named": True})
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,11 @@ class Share:
     def fingerprint(self) -> str:
         return fingerprint(self.header_text)
 
+    def encoded(self) -> bytes:
+        lines = [b"veilshap share %d" % VERSION, self.holder.encode(), self.header_text, self.bits]
+        content = b"\n".join(lines)
+        return content + blake3(content).digest()
+
 
 def fingerprint(header_text: bytes) -> str:
     """The public name of a stored model. It says nothing about the trees."""
@@ -61,12 +72,6 @@ def fingerprint(header_text: bytes) -> str:
 
 def share_path(folder: Path, holder: str) -> Path:
     return folder / f"{holder}{SUFFIX}"
-
-
-def write_share(path: Path, share: Share) -> None:
-    lines = [b"veilshap share %d" % VERSION, share.holder.encode(), share.header_text, share.bits]
-    content = b"\n".join(lines)
-    write_atomically(path, content + blake3(content).digest(), private=True)
 
 
 def read_share(path: Path) -> Share:

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 from veilshap.errors import InputError
-from veilshap.trees.sizes import MAX_CONDITIONS, PART_CONDITIONS, ModelSizes
+from veilshap.trees.sizes import MAX_CATEGORY_BITS, MAX_CONDITIONS, PART_CONDITIONS, ModelSizes
 
 MAX_DEPTH = 32
 MAX_CLASSES = 100
-#: Rows times columns, where a target of three or more classes is a column for each class.
+MAX_CATEGORIES = 2**MAX_CATEGORY_BITS - 1
+MAX_TARGET = 1e75
+#: Rows times features times outputs.
 MAX_CELLS = 4_000_000
 #: Leaf values and regression targets are unsigned numbers of this many bits.
 VALUE_BITS = 30

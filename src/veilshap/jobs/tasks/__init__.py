@@ -7,7 +7,7 @@ from typing import Any
 from veilshap.jobs.inputs import Inputs
 from veilshap.jobs.job import Security
 from veilshap.jobs.party import Seat, join
-from veilshap.jobs.results import Outcome
+from veilshap.jobs.results import Outcome, Stored
 from veilshap.trees.progress import Progress
 
 
@@ -28,4 +28,6 @@ def run(seat: Seat, inputs: Inputs, listener: socket.socket | None, progress: Pr
     task = load(job.task, len(job.parties), job.security, progress)
     with join(seat, listener, progress) as party:
         result = task.perform(party, inputs)
+    if isinstance(result, Stored):
+        return Outcome(None, party.stats(), result)
     return Outcome(result, party.stats())

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from veilshap import engines
 from veilshap.crypto.checks import require
-from veilshap.jobs.inputs import Inputs, ModelFacts
+from veilshap.jobs.inputs import Inputs
 from veilshap.jobs.job import MOST_ROWS, ModelJob
 from veilshap.jobs.party import Party
 from veilshap.jobs.results import Receipt, Result
+from veilshap.jobs.tasks.storing import announce_model, announce_stored, start_engine
+from veilshap.stored.shares import load
 from veilshap.trees.rows import Rows
 from veilshap.trees.sharing import SecretModel, share_model
 
@@ -31,10 +32,11 @@ class Batches(ABC):
         self.recipients = [self.job.number(name) for name in self.job.recipients]
         self.rows_done = 0
         self._inputs = inputs
-        own_facts = inputs.model.facts if inputs.model else None
-        facts = party.announce(self.job.model, ModelFacts, own_facts)
+        if self.job.fingerprint:
+            facts, self._header_text = announce_stored(party, self.job, inputs.share)
+        else:
+            facts = announce_model(party, self.job.model[0], inputs.model)
         self.schema, self.sizes = facts.layout, facts.sizes
-        require("agreed columns", self.job.disagreement(self.schema) is None, self.job.model)
 
     @abstractmethod
     def compute(self, rows: Rows) -> Result | None:
@@ -71,9 +73,11 @@ class Batches(ABC):
     def model(self) -> SecretModel:
         """Shared on first use, once the first public sizes have passed their checks."""
         self.party.progress("Sharing the model", 0, 1)
-        engine = engines.protocol(len(self.job.parties), self.job.security)(self.party.network)
-        own = self._inputs.model.secret if self._inputs.model else None
-        return share_model(engine, self.job.number(self.job.model), self.sizes, own)
+        engine, inputs, me = start_engine(self.party), self._inputs, self.party.network.me
+        if self.job.fingerprint:
+            return load(engine, self._header_text, self.job.names, inputs.share, me)
+        own = inputs.model.secret if inputs.model else None
+        return share_model(engine, self.job.number(self.job.model[0]), self.sizes, own)
 
     def receipt(self, rows: Rows) -> Receipt:
         return Receipt(
@@ -82,7 +86,8 @@ class Batches(ABC):
             task=self.job.task,
             security=self.job.security,
             parties=self.job.fingerprints(),
-            model_owner=self.job.model,
+            model_owner=" and ".join(self.job.model),
+            model_fingerprint=self.job.fingerprint,
             data_owner=self.job.data,
             recipients=self.job.recipients,
             model_sizes=self.sizes,

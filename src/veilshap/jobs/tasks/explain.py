@@ -98,7 +98,10 @@ class Task(Batches):
     def _describe_background(self) -> Background:
         counts = {owner: rows.count for owner, rows in self._background.items()}
         shares = [f"{n:,} row{'s' * (n > 1)} from {owner}" for owner, n in counts.items()]
-        path_dependent = f"path-dependent, from counts in the model that {self.job.model} controls"
+        model = f"the model that {self.job.model[0]} controls"
+        if self.job.fingerprint:
+            model = "the stored model, as its owner or its training rows set them"
+        path_dependent = f"path-dependent, from counts in {model}"
         return Background(description=" and ".join(shares) or path_dependent, rows=counts)
 
 
