@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from veilshap.auditing.boxes import Floats
+from veilshap.auditing.boxes import Floats, blocks
 from veilshap.auditing.explainers import Explainer
 from veilshap.errors import InputError
 from veilshap.models import Schema
 from veilshap.tables.columns import check_size
 
 MOST_EXACT_FEATURES = 10
+_CELLS_A_CALL = 2**21
 _PERMUTATIONS = 10
 _RULES_A_PREDICTION = 300
 _GLOBAL_SEED = threading.Lock()
@@ -94,33 +95,36 @@ class BlackBoxExplainer(Explainer):
         self.thresholds = [np.unique(column[np.isfinite(column)]) for column in background.T]
 
     def pairs(self, rows: Floats, background: Floats) -> Floats:
-        return np.array([-self._explain(background, row[None]).T for row in rows])
+        own, theirs = np.divmod(np.arange(len(rows) * len(background)), len(background))
+        parts = blocks(len(own), _CELLS_A_CALL // (self._evaluations * rows.shape[1]))
+        values = [self._explain(rows[own[part]], background[theirs[part]]) for part in parts]
+        return np.hstack(values).reshape(-1, len(rows), len(background)).swapaxes(0, 1)
 
-    def total(self, rows: Floats, background: Floats, weights: Floats | None = None) -> Floats:
-        if weights is not None:
-            return super().total(rows, background, weights)
-        return self._explain(rows, background) * len(background)
+    def _explain(self, rows: Floats, partners: Floats) -> Floats:
+        """The values of each row against its partner: (features, pairs).
 
-    def _explain(self, rows: Floats, background: Floats) -> Floats:
+        shap sees one game on masks, with an output for each pair. So one call of the user's
+        function serves many pairs, and shap cannot take nearly equal cells for equal.
+        """
         import shap
 
-        # shap takes nearly equal cells for equal, and fails on equal rows. So it gets row numbers,
-        # negative for the explained rows, in place of the cells.
-        cells, features = np.vstack([background, rows]), np.arange(rows.shape[1])
-        numbers = np.arange(-len(rows), len(background))[:, None] * np.ones(len(features))
+        features = rows.shape[1]
 
-        def predict(hybrids: Floats) -> Floats:
-            return self._predictor(cells[hybrids.astype(int), features])[:, self._output]
+        def predict(masks: Floats) -> Floats:
+            hybrids = np.where(masks[:, None] > 0, rows, partners).reshape(-1, features)
+            return self._predictor(hybrids)[:, self._output].reshape(len(masks), -1)
 
-        masker = shap.maskers.Independent(numbers[len(rows) :], max_samples=len(background))
-        options = {"max_evals": self._evaluations, "silent": True}
+        def values_by(explainer: Any) -> Floats:
+            result = explainer(np.ones((1, features)), max_evals=self._evaluations, silent=True)
+            return result.values.reshape(features, -1)
+
+        masker = shap.maskers.Independent(np.zeros((1, features)))
         if self.is_exact:
-            return shap.ExactExplainer(predict, masker)(numbers[: len(rows)], **options).values
+            return values_by(shap.ExactExplainer(predict, masker))
         with _GLOBAL_SEED:  # shap seeds NumPy's global generator, which belongs to the user
             state = np.random.get_state()
             try:
-                explainer = shap.PermutationExplainer(predict, masker, seed=0)
-                return explainer(numbers[: len(rows)], **options).values
+                return values_by(shap.PermutationExplainer(predict, masker, seed=0))
             finally:
                 np.random.set_state(state)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from veilshap.auditing.boxes import Floats
-from veilshap.auditing.explainers import Explainer, RangeExplainer
+from veilshap.auditing.explainers import Explainer
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ class Subject:
         return np.abs(values).mean(axis=0) if self.is_global else values[0]
 
     def values_of_each(self, backgrounds: Floats) -> Floats:
-        """(backgrounds, features). For one row of a tree model, one call serves them all."""
-        if self.rows is None or self.is_global or not isinstance(self.explainer, RangeExplainer):
+        """(backgrounds, features). For one row, one call serves them all."""
+        if self.rows is None or self.is_global:
             return np.array([self.values(background) for background in backgrounds])
         count, rows, features = backgrounds.shape
         terms = self.explainer.pairs(self.rows, backgrounds.reshape(-1, features))
