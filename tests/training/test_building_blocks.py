@@ -25,6 +25,11 @@ ENGINE = ClearEngine()
 COUNTS = [1, 2, 3, 7, 16, 37]
 
 
+@pytest.fixture(params=[0, 1e9])
+def small_and_shallow(request, monkeypatch):
+    monkeypatch.setattr(ENGINE, "costs", replace(ENGINE.costs, round=request.param))
+
+
 def secret(values, width):
     return ENGINE.adopt(input_numbers(ENGINE, 0, width, np.shape(values), values))
 
@@ -42,6 +47,7 @@ def test_partition(count):
         assert column.tolist() == [*np.flatnonzero(bits == 0)[::-1], *np.flatnonzero(bits)]
 
 
+@pytest.mark.usefixtures("small_and_shallow")
 @pytest.mark.parametrize("count", COUNTS)
 def test_scans(count):
     rng = np.random.default_rng(count)
@@ -58,9 +64,8 @@ def test_scans(count):
         assert np.array_equal(opened(ours), np.concatenate([plain(g) + 0 * g for g in groups]))
 
 
-@pytest.mark.parametrize("price_of_a_round", [0, 1e9])
-def test_quotient(monkeypatch, price_of_a_round):
-    monkeypatch.setattr(ENGINE, "costs", replace(ENGINE.costs, round=price_of_a_round))
+@pytest.mark.usefixtures("small_and_shallow")
+def test_quotient():
     y, q = np.indices((15, 128)).reshape(2, -1) + np.array([[1], [0]])
     for rest in (0, y - 1):
         assert np.array_equal(opened(quotient(secret(q * y + rest, 11), secret(y, 4), 7)), q)

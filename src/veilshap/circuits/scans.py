@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from veilshap.circuits.integers import add, less_equal
-from veilshap.circuits.logic import where
+from veilshap.circuits.logic import prefers_shallow, where
 from veilshap.circuits.numbers import resize
 from veilshap.engines import Bits, concatenate, layout, zeros
 
@@ -25,14 +25,28 @@ def scan(join: Callable[[Bits, Bits], Bits], x: Bits) -> Bits:
     count = x.shape[1]
     if count == 1:
         return x
+    depth = (count - 1).bit_length()
+    if prefers_shallow((depth - 2) * len(x), depth - 1, x):
+        return _scan_by_doubling(join, x)
     odd = scan(join, join(x[:, : count - 1 : 2], x[:, 1::2]))
     parts = [odd, x[:, :1]]
     if count > 2:
         parts.append(join(odd[:, : (count - 1) // 2], x[:, 2::2]))
-    width = max(len(part) for part in parts)
-    joined = concatenate([resize(part, width, signed=False) for part in parts], axis=1)
     places = np.arange(count)
-    return joined[:, places // 2 + np.where(places % 2, 0, count // 2)]
+    return _in_a_row(*parts)[:, places // 2 + np.where(places % 2, 0, count // 2)]
+
+
+def _scan_by_doubling(join: Callable[[Bits, Bits], Bits], x: Bits) -> Bits:
+    """Half the rounds, for log(count) joins an entry (Kogge and Stone 1973)."""
+    for level in range((x.shape[1] - 1).bit_length()):
+        gap = 1 << level
+        x = _in_a_row(x[:, :gap], join(x[:, :-gap], x[:, gap:]))
+    return x
+
+
+def _in_a_row(*parts: Bits) -> Bits:
+    width = max(len(part) for part in parts)
+    return concatenate([resize(part, width, signed=False) for part in parts], axis=1)
 
 
 def running_total(x: Bits, width: int) -> Bits:

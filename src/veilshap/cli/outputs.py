@@ -104,9 +104,11 @@ def report_stored(shares: Sequence[Share], tree: str | None, folder: Path) -> No
     header, schema = shares[0].header, shares[0].header.layout
     if tree:
         print(tree, end="\n\n")
-    kind = f"{len(schema.classes)} classes" if schema.classes else "regression"
+    classes = len(schema.classes or ())
+    kind = f"{classes} class{'es' * (classes > 1)}" if classes else "regression"
     labelled = sum(labels is not None for labels in schema.categories)
-    features = f"{len(schema.features):,} features" + f" ({labelled} of labels)" * bool(labelled)
+    features = f"{len(schema.features):,} feature{'s' * (len(schema.features) > 1)}"
+    features += f" ({labelled} categorical)" if labelled else ""
     print(f"Stored a model {header.origin}: {features}, {kind}.")
     print(f"Fingerprint: {shares[0].fingerprint}")
     names = [share_path(folder, share.holder) for share in shares] + [folder / TREE_FILE] * bool(

@@ -100,7 +100,7 @@ class Task(Batches):
         shares = [f"{n:,} row{'s' * (n > 1)} from {owner}" for owner, n in counts.items()]
         model = f"the model that {self.job.model[0]} controls"
         if self.job.fingerprint:
-            model = "the stored model, as its owner or its training rows set them"
+            model = "the stored model, which its owner or trainers supplied"
         path_dependent = f"path-dependent, from counts in {model}"
         return Background(description=" and ".join(shares) or path_dependent, rows=counts)
 

@@ -44,7 +44,7 @@ def perform(party: Party, inputs: Inputs) -> Stored:
         _check_keys(engine, party, job, own)
     raw = train(engine, plan, list(pieces.values()), progress=party.progress)
     schema, readers = job.model_schema(), [job.number(name) for name in job.reveal_to]
-    origin = f"trained on {plan.rows:,} row{'s' * (plan.rows > 1)} from {' and '.join(job.data)}"
+    origin = f"trained on {plan.rows:,} row{'s' * (plan.rows > 1)} from {', '.join(job.data)}"
     share = keep_share(party, engine, schema, plan.model_sizes(), raw, origin)
     leaves = reveal_leaves(engine, plan, raw, readers) if readers else None
     return Stored(share, describe(leaves, schema) if leaves else None)
