@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from veilshap.engines import Bits, Vectors, broadcast, concatenate, matmul, pack, public, stack
+from veilshap.engines import Bits, Vectors, concatenate, matmul, pack, public, stack
 from veilshap.engines.bits import common_engine
 
 Indices = NDArray[np.int64]
@@ -70,5 +70,5 @@ def look_up(tables: Vectors, index: Bits) -> Bits:
 def prefers_shallow(extra_gates: float, saved_rounds: float, *operands: Bits) -> bool:
     """Whether the rounds saved are worth the gates added, for each element of the operands."""
     engine = common_engine(*(operand.engine for operand in operands))
-    elements = broadcast(*(operand[:1] for operand in operands))[0].size
+    elements = max(operand.size // max(1, len(operand)) for operand in operands)
     return engine is not None and extra_gates * elements < saved_rounds * engine.costs.round

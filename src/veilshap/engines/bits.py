@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from veilshap.engines import layout
 from veilshap.engines.lanes import ALL, U, Words, multiply_into, pack_lanes, word_count
-from veilshap.engines.layout import Axis, Shape
+from veilshap.engines.layout import Shape
 
 if TYPE_CHECKING:
     from veilshap.engines.engine import Engine
@@ -66,8 +67,8 @@ class Bits:
 
     def __invert__(self) -> Bits:
         one = np.array([ALL]) if self.engine is None else self.engine.one
-        # A long row, since NumPy is slow to broadcast over one or two planes.
-        ones = np.tile(one, len(self.words)).reshape(self.words.shape)
+        # Repeated, since NumPy is slow to broadcast over one or two planes.
+        ones = one[None].repeat(len(self.words), axis=0)
         ones ^= self.words
         return trimmed(self.engine, self.shape, ones)
 
@@ -76,7 +77,7 @@ class Bits:
             rows, rest = np.arange(len(self))[key], self.shape[1:]
             words = layout.take_rows(self.words, rows, prod(rest))
             return Bits(self.engine, (len(rows), *rest), words)
-        return self._view(*layout.index_axes(self.shape, key))
+        return self._view(layout.indexed(self.shape, key))
 
     def __iter__(self) -> Iterator[Bits]:
         rest = self.shape[1:]
@@ -84,15 +85,15 @@ class Bits:
             yield Bits(self.engine, rest, words)
 
     def reshape(self, *shape: int) -> Bits:
-        known = prod(size for size in shape if size != -1)
-        shape = tuple(self.size // known if size == -1 else size for size in shape)
+        if -1 in shape:
+            at = shape.index(-1)
+            shape = (*shape[:at], self.size // -prod(shape), *shape[at + 1 :])
         if prod(shape) != self.size:
             raise ValueError(f"cannot reshape {self.shape} to {shape}")
         return Bits(self.engine, shape, self.words)
 
     def transpose(self, *order: int) -> Bits:
-        axes = layout.axes_of(self.shape)
-        return self._view(0, [axes[axis] for axis in order])
+        return self._view(layout.transposed(self.shape, order))
 
     def moveaxis(self, source: int, destination: int) -> Bits:
         order = list(range(self.ndim))
@@ -100,13 +101,7 @@ class Bits:
         return self.transpose(*order)
 
     def broadcast_to(self, shape: Shape) -> Bits:
-        if shape == self.shape:
-            return self
-        if np.broadcast_shapes(shape, self.shape) != shape:
-            raise ValueError(f"cannot broadcast {self.shape} to {shape}")
-        axes = layout.axes_of((1,) * (len(shape) - self.ndim) + self.shape)
-        pairs = zip(axes, shape, strict=True)
-        return self._view(0, [axis if axis.size == size else Axis(size) for axis, size in pairs])
+        return self if shape == self.shape else self._view(layout.broadcast(self.shape, shape))
 
     def parity(self) -> Bits:
         """The XOR along the first axis."""
@@ -125,15 +120,8 @@ class Bits:
         )
         return Bits(self.engine, (len(matrix), *self.shape[1:]), layout.compact(product, length))
 
-    def _view(self, start: int, axes: list[Axis]) -> Bits:
-        shape = tuple(axis.size for axis in axes)
-        size = prod(shape)
-        whole = start % 64 == 0 and (size % 64 == 0 or start + size == self.size)
-        if size and whole and layout.is_dense(axes):
-            words = self.words[start // 64 : word_count(start + size)]
-        else:
-            words = layout.gather(self.words, start, axes)
-        return Bits(self.engine, shape, words)
+    def _view(self, view: layout.View) -> Bits:
+        return Bits(self.engine, view.shape, view.of(self.words))
 
 
 def trimmed(engine: Engine | None, shape: Shape, words: Words) -> Bits:
@@ -161,19 +149,19 @@ def common_engine(*engines: Engine | None) -> Engine | None:
 
 def together(*arrays: Bits) -> Sequence[Bits]:
     """The same arrays on one engine."""
-    first = arrays[0].engine
-    if all(array.engine is first for array in arrays):
+    engines = {array.engine for array in arrays}
+    if len(engines) == 1:
         return arrays
-    engine = common_engine(*(array.engine for array in arrays))
+    engine = common_engine(*engines)
     assert engine is not None
     return [engine.adopt(array) for array in arrays]
 
 
 def broadcast(*arrays: Bits) -> Sequence[Bits]:
-    first = arrays[0].shape
-    if all(array.shape == first for array in arrays):
+    shapes = {array.shape for array in arrays}
+    if len(shapes) == 1:
         return arrays
-    shape = np.broadcast_shapes(*(array.shape for array in arrays))
+    shape = layout.common_shape(*shapes)
     return [array.broadcast_to(shape) for array in arrays]
 
 
@@ -186,17 +174,23 @@ def concatenate(arrays: Sequence[Bits], axis: int = 0) -> Bits:
         return arrays[0]
     arrays = together(*arrays)
     axis %= arrays[0].ndim
-    before, after = arrays[0].shape[:axis], arrays[0].shape[axis + 1 :]
-    if any(a.shape[:axis] != before or a.shape[axis + 1 :] != after for a in arrays):
-        raise ValueError(f"cannot concatenate {[a.shape for a in arrays]} along axis {axis}")
-    shape = (*before, sum(array.shape[axis] for array in arrays), *after)
+    shape, rows, lengths = _joined(axis, *[array.shape for array in arrays])
     words = np.zeros((word_count(prod(shape)), arrays[0].words.shape[1]), U)
-    at, rows, step = 0, prod(before), prod(shape[axis:])
-    for array in arrays:
-        length = prod(array.shape[axis:])
+    at, step = 0, sum(lengths)
+    for array, length in zip(arrays, lengths, strict=True):
         layout.place(array.words, rows, length, length, words, at, step)
         at += length
     return Bits(arrays[0].engine, shape, words)
+
+
+@lru_cache(maxsize=4096)
+def _joined(axis: int, *shapes: Shape) -> tuple[Shape, int, list[int]]:
+    """The shape of a concatenation, its rows before the axis, and each array's lanes in a row."""
+    before, after = shapes[0][:axis], shapes[0][axis + 1 :]
+    if any(shape[:axis] != before or shape[axis + 1 :] != after for shape in shapes):
+        raise ValueError(f"cannot concatenate {shapes} along axis {axis}")
+    joined = (*before, sum(shape[axis] for shape in shapes), *after)
+    return joined, prod(before), [prod(shape[axis:]) for shape in shapes]
 
 
 def stack(arrays: Sequence[Bits]) -> Bits:

@@ -1,6 +1,7 @@
 """NumPy's indexing, broadcasting and transposing, for arrays whose elements are single lanes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -10,7 +11,9 @@ from numpy.typing import NDArray
 from veilshap.engines.lanes import U, Words, copy_runs, repeat_lanes, transpose_lanes, word_count
 
 Shape = tuple[int, ...]
-_ORIGIN = np.zeros(1, U)
+_Plan = tuple[Callable[..., None], tuple[Any, ...], tuple[Any, ...]]
+_ZERO, _ORIGIN = U(0), np.zeros(1, U)
+_KEPT_VIEWS, _KEPT_LANES = 8192, 1024
 # Fewer lanes than this are quicker to move one by one than as a 64 by 64 block.
 _LEAST_BLOCK = 96
 
@@ -23,7 +26,7 @@ class Axis(NamedTuple):
     offsets: Any = None
 
 
-def axes_of(shape: Shape) -> list[Axis]:
+def _axes_of(shape: Shape) -> list[Axis]:
     axes, stride = [], 1
     for size in reversed(shape):
         axes.append(Axis(size, stride))
@@ -31,13 +34,13 @@ def axes_of(shape: Shape) -> list[Axis]:
     return axes[::-1]
 
 
-def index_axes(shape: Shape, key: Any) -> tuple[int, list[Axis]]:
+def _index_axes(shape: Shape, key: Sequence[Any]) -> tuple[int, list[Axis]]:
     """The first lane and the axes of `array[key]`. Each index array picks along its own axis."""
-    keys = list(key) if isinstance(key, tuple) else [key]
+    keys = list(key)
     rest = [slice(None)] * (len(shape) - sum(k is not None and k is not ... for k in keys))
     ellipsis = next((i for i, k in enumerate(keys) if k is ...), len(keys))
     keys[ellipsis : ellipsis + 1] = rest
-    remaining = iter(axes_of(shape))
+    remaining = iter(_axes_of(shape))
     start, axes = 0, []
     for item in keys:
         if item is None:
@@ -73,60 +76,102 @@ def _merged(axes: Sequence[Axis]) -> list[Axis]:
 
 def _lanes(axes: Sequence[Axis], start: int = 0) -> Words:
     """Where each element of a view sits. A negative offset wraps, and wraps back when added."""
-    lanes = np.array([start], np.int64)
+    lanes = np.array([start]) if start or axes else _ORIGIN
     for size, stride, offsets in axes:
-        lanes = np.add.outer(lanes, np.arange(size) * stride if offsets is None else offsets)
-    return lanes.reshape(-1).view(U)
+        along = np.arange(size) * stride if offsets is None else offsets
+        lanes = lanes[..., None] + along
+    return lanes.ravel().view(U)
 
 
-def gather(words: Words, start: int, axes: Sequence[Axis]) -> Words:
-    """A dense copy of a view."""
-    size, planes = prod(axis.size for axis in axes), words.shape[1]
-    result = np.zeros((word_count(size), planes), U)
-    if size == 0:
+class View:
+    """Part of an array, in some order. Circuits take the same views again and again, so a small
+    one keeps its plan."""
+
+    __slots__ = ("_axes", "_plan", "_size", "_start", "_words", "shape")
+
+    def __init__(self, whole: Shape, start: int, axes: Sequence[Axis]) -> None:
+        self.shape = tuple([axis.size for axis in axes])
+        self._start, self._size = start, prod(self.shape)
+        self._axes = _merged(axes) or [Axis(1, 1)]
+        self._plan: _Plan | None = None
+        one_run = len(self._axes) == 1 and self._axes[0].stride == 1
+        aligned = start % 64 == 0 and (self._size % 64 == 0 or start + self._size == prod(whole))
+        self._words = (
+            slice(start // 64, word_count(start + self._size)) if one_run and aligned else None
+        )
+
+    def of(self, words: Words) -> Words:
+        """The view's lanes, dense: the array's own words if they line up, else a copy."""
+        if self._words and self._size:
+            return words[self._words]
+        result = np.zeros((word_count(self._size), words.shape[1]), U)
+        if result.size:
+            kernel, before, after = plan = self._plan or self._planned()
+            if not self._plan and sum(lanes.size for lanes in before + after) <= _KEPT_LANES:
+                self._plan = plan
+            kernel(words.ravel(), *before, result.ravel(), *after, U(words.shape[1]))
         return result
-    source, target = words.reshape(-1), result.reshape(-1)
-    axes = _merged(axes) or [Axis(1, 1)]
-    last = axes[-1]
-    along = next((i for i, axis in enumerate(axes) if axis.stride == 1), len(axes) - 1)
-    block = min(axes[along].size, 64) * min(prod(axis.size for axis in axes[along + 1 :]), 64)
-    if last.offsets is None and last.stride in (0, 1):
-        outer, inner = _lanes(axes[:-2], start), _lanes(axes[-2:-1])
-        if last.stride:
-            copy_runs(source, outer, inner, U(last.size), target, U(0), U(last.size), U(planes))
-        else:
-            repeat_lanes(source, outer, inner, U(last.size), target, U(planes))
-    elif axes[along].stride == 1 and block > _LEAST_BLOCK:
-        dense = axes_of(tuple(axis.size for axis in axes))
-        starts, ats = _lanes(axes[:along], start), _lanes(dense[:along])
-        rows, columns = _lanes(axes[along + 1 :]), _lanes([dense[along]])
-        transpose_lanes(source, starts, rows, target, ats, columns, U(planes))
-    else:
-        repeat_lanes(source, _lanes(axes[:-1], start), _lanes([last]), U(1), target, U(planes))
-    return result
+
+    def _planned(self) -> _Plan:
+        """A kernel, with its arguments before and after the target."""
+        axes, start, last = self._axes, self._start, self._axes[-1]
+        if last.offsets is None and last.stride in (0, 1):
+            runs = _lanes(axes[:-2], start), _lanes(axes[-2:-1]), U(last.size)
+            return (copy_runs, runs, (U(0), runs[2])) if last.stride else (repeat_lanes, runs, ())
+        along = next((i for i, axis in enumerate(axes) if axis.stride == 1), len(axes) - 1)
+        height = prod(axis.size for axis in axes[along + 1 :])
+        if min(axes[along].size, 64) * min(height, 64) <= _LEAST_BLOCK:
+            return repeat_lanes, (_lanes(axes[:-1], start), _lanes([last]), U(1)), ()
+        dense = _axes_of(tuple(axis.size for axis in axes))
+        source = _lanes(axes[:along], start), _lanes(axes[along + 1 :])
+        return transpose_lanes, source, (_lanes(dense[:along]), _lanes([dense[along]]))
+
+
+def indexed(shape: Shape, key: Any) -> View:
+    keys = key if type(key) is tuple else (key,)
+    if np.ndarray in map(type, keys) or list in map(type, keys):
+        return View(shape, *_index_axes(shape, keys))
+    # Slices cannot be hashed before Python 3.12.
+    return _sliced(shape, *[(k.start, k.stop, k.step) if type(k) is slice else k for k in keys])
+
+
+@lru_cache(maxsize=_KEPT_VIEWS)
+def _sliced(shape: Shape, *keys: Any) -> View:
+    return View(shape, *_index_axes(shape, [slice(*k) if type(k) is tuple else k for k in keys]))
+
+
+@lru_cache(maxsize=_KEPT_VIEWS)
+def transposed(shape: Shape, order: tuple[int, ...]) -> View:
+    axes = _axes_of(shape)
+    return View(shape, 0, [axes[axis] for axis in order])
+
+
+@lru_cache(maxsize=_KEPT_VIEWS)
+def broadcast(shape: Shape, to: Shape) -> View:
+    if common_shape(shape, to) != to:
+        raise ValueError(f"cannot broadcast {shape} to {to}")
+    pairs = zip(_axes_of((1,) * (len(to) - len(shape)) + shape), to, strict=True)
+    return View(shape, 0, [axis if axis.size == size else Axis(size) for axis, size in pairs])
+
+
+common_shape = lru_cache(maxsize=_KEPT_VIEWS)(np.broadcast_shapes)
 
 
 def take_rows(words: Words, rows: NDArray[np.int64], length: int) -> Words:
     """Rows of `length` lanes each, in the given order."""
     result = np.zeros((word_count(len(rows) * length), words.shape[1]), U)
-    source, starts, run = words.reshape(-1), (rows * length).view(U), U(length)
-    copy_runs(source, _ORIGIN, starts, run, result.reshape(-1), U(0), run, U(words.shape[1]))
+    starts, run = (rows * length).view(U), U(length)
+    copy_runs(words.ravel(), _ORIGIN, starts, run, result.ravel(), _ZERO, run, U(words.shape[1]))
     return result
-
-
-def is_dense(axes: Sequence[Axis]) -> bool:
-    """Whether a view is one run of lanes."""
-    merged = _merged(axes)
-    return not merged or (len(merged) == 1 and merged[0].stride == 1)
 
 
 def place(
     words: Words, rows: int, length: int, stride: int, target: Words, at: int, step: int
 ) -> None:
     """Copy `rows` runs of `length` lanes, `stride` apart, into a zeroed target, `step` apart."""
-    starts = np.arange(rows, dtype=U) * U(stride)
-    source, planes = words.reshape(-1), U(words.shape[-1])
-    copy_runs(source, _ORIGIN, starts, U(length), target.reshape(-1), U(at), U(step), planes)
+    starts = _ORIGIN if rows == 1 else np.arange(rows, dtype=U) * U(stride)
+    source, planes = words.ravel(), U(words.shape[-1])
+    copy_runs(source, _ORIGIN, starts, U(length), target.ravel(), U(at), U(step), planes)
 
 
 def align(words: Words, rows: int, length: int, multiple: int = 1) -> Words:
