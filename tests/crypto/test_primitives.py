@@ -26,8 +26,8 @@ def block_of(value):
     return np.frombuffer(value.to_bytes(16, "little"), np.uint64)
 
 
-def aes(value):
-    encrypt = Cipher(algorithms.AES(KEY), modes.ECB()).encryptor()
+def aes(value, key=KEY):
+    encrypt = Cipher(algorithms.AES(key), modes.ECB()).encryptor()
     return int.from_bytes(encrypt.update(value.to_bytes(16, "little")), "little")
 
 
@@ -97,12 +97,14 @@ def test_transposing_moves_each_bit_where_documented():
 
 
 @pytest.mark.parametrize("width", [1, 3])
-def test_the_tweakable_hash_follows_its_formula_and_never_repeats_a_tweak(width):
+def test_the_tweakable_hash_follows_its_formula_and_never_repeats_a_tweak_or_a_key(width):
     hasher, inputs = TweakableHash(KEY), Prg(KEY).words(4, 2)
     pads = np.concatenate([hasher.pads(width, inputs)[0] for _ in range(2)]).reshape(-1, 2)
     for tweak, pad in enumerate(pads):
-        inner = aes(number(inputs[tweak // width % 4]))
-        assert np.array_equal(pad, block_of(aes(inner ^ tweak) ^ inner))
+        call, row = divmod(tweak // width, 4)
+        key = Prg(KEY).words(2, 2)[call].tobytes()
+        inner = aes(number(inputs[row]), key)
+        assert np.array_equal(pad, block_of(aes(inner ^ tweak, key) ^ inner))
 
 
 def test_the_stream_is_counter_mode_however_it_is_cut():

@@ -4,10 +4,13 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from support.cheating import ERRORS, error_plane, needs_check, stopped_by, without, wrap
 from support.parties import run_parties
 
 from veilshap.crypto.fields import scale_128
+from veilshap.crypto.hashing import digest
+from veilshap.crypto.prg import Prg
 from veilshap.crypto.transpose import to_blocks
 from veilshap.engines import Bits, matmul, pack
 from veilshap.engines.lanes import pack_lanes, unpack_lanes
@@ -341,6 +344,40 @@ def test_whether_a_probe_aborts_depends_on_a_coin_and_not_on_the_secret(use, che
         if len(seen) == 2:
             break
     assert seen == {check, None}
+
+
+def test_a_search_for_the_peer_s_key_can_aim_at_only_one_piece_of_pads():
+    """For z = pi(x) + i, a pad is pi(z) + z + i. A receiver that knows many of the pads that it did
+    not choose tries random z against all of them, and any match gives x = M + Delta."""
+    seen = []
+
+    def note(both_pads, keys, blocks):
+        pads = both_pads(keys, blocks)
+        seen.append((keys.copy(), pads[0][:, 0].copy()))
+        return pads
+
+    def body(engine, cheats):
+        session = engine._session
+        if not cheats:
+            wrap(session.multiplier, "both_pads", note)
+        triples.make_triples(session, 128)
+        return digest("OT hash key", session.network.run_id, 0, size=16)
+
+    seed = against(0, body)()[0]
+    x, pads = (np.concatenate(arrays) for arrays in zip(*seen, strict=True))
+    tweaks = np.stack([np.arange(len(x)), np.zeros(len(x))], axis=1).astype(np.uint64)
+
+    def targets(key):
+        encrypt = Cipher(algorithms.AES(key), modes.ECB()).encryptor().update
+
+        def pi(blocks):
+            return np.frombuffer(encrypt(blocks.tobytes()), np.uint64).reshape(-1, 2)
+
+        z = pi(x) ^ tweaks
+        return np.count_nonzero((pi(z) ^ z == pads ^ tweaks).all(axis=1))
+
+    keys = [seed, *(key.tobytes() for key in Prg(seed).words(4, 2))]
+    assert [targets(key) for key in keys] == [0, *[2**13] * 4]
 
 
 @pytest.mark.parametrize("check", [OPENING, PROOF])

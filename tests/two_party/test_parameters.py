@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from veilshap.engines.two_party.buckets import bucket_size, leak_chance
-from veilshap.engines.two_party.wolverine import LPN
+from veilshap.engines.two_party.wolverine import _ROW_WEIGHT, LPN
 
 
 @pytest.mark.parametrize(("size", "least"), [(3, 390_782), (4, 3_835), (5, 381)])
@@ -46,6 +46,13 @@ def test_lpn_is_out_of_reach_of_gaussian_elimination():
     """Its first step is to pick k noise-free samples. Decoding gains next to nothing on that in so
     large a field (Liu, Wang, Yang and Yu 2024)."""
     assert -LPN.t * log2(1 - LPN.k / LPN.n) > 190
+
+
+def test_lpn_is_out_of_reach_of_elimination_on_a_subset_of_columns():
+    """Rows are sparse, so a share s of the columns holds n s^weight whole rows. Where those are as
+    many as the columns, they make a smaller system."""
+    share = (LPN.k / LPN.n) ** (1 / (_ROW_WEIGHT - 1))
+    assert -LPN.t * log2(1 - share * LPN.k / LPN.n) > 138
 
 
 def test_lpn_is_out_of_reach_of_the_algebraic_attack():

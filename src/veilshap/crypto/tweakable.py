@@ -3,22 +3,30 @@
     H(x, i) = pi(pi(x) + i) + pi(x)
 
 A long output is H(x, i), H(x, i + 1) and so on, which share the inner pi(x).
+
+Departure: each call has its own AES key. An attacker tests one evaluation of pi against all the
+pads under that key at once (Guo, Katz, Wang, Weng and Yu 2020), so q of them cost log2(q) bits of
+security. Callers therefore hash in pieces.
 """
 
 import numpy as np
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
 from numba import int64, uint64
 
 from veilshap.crypto import Words
 from veilshap.crypto.blocks import load, pair, store
+from veilshap.crypto.prg import Prg
 from veilshap.jit import kernel, reads, writes
 
 
 class TweakableHash:
-    """Counts its own tweaks, so none repeats. Give each stream of OTs its own public key."""
+    """Counts its own tweaks, so none repeats. Give each stream of OTs its own public seed.
 
-    def __init__(self, key: bytes) -> None:
-        self._cipher = Cipher(algorithms.AES128(key), modes.ECB()).encryptor()
+    Two holders of a seed get the same pads only from calls of the same sizes.
+    """
+
+    def __init__(self, seed: bytes) -> None:
+        self._keys = Prg(seed)
         self.next_tweak = 0
 
     def pads(self, width: int, *inputs: Words) -> list[Words]:
@@ -28,21 +36,24 @@ class TweakableHash:
         """
         first = self.next_tweak
         self.next_tweak += len(inputs[0]) * width
-        return [self._hash(blocks, width, first) for blocks in inputs]
+        cipher = Cipher(algorithms.AES128(self._keys.words(2).tobytes()), modes.ECB()).encryptor()
+        return [_hash(cipher, blocks, width, first) for blocks in inputs]
 
-    def _hash(self, blocks: Words, width: int, first_tweak: int) -> Words:
-        inner = self._pi(blocks)
-        tweaked = np.empty((len(blocks), width, 2), np.uint64)
-        _add_tweaks(inner, first_tweak, tweaked)
-        outer = self._pi(tweaked)
-        _feed_forward(inner, outer)
-        return outer
 
-    def _pi(self, blocks: Words) -> Words:
-        # The library wants room for one block more than it writes.
-        result = np.empty(blocks.size + 2, np.uint64)
-        self._cipher.update_into(blocks.reshape(-1).view(np.uint8).data, result.view(np.uint8).data)
-        return result[:-2].reshape(blocks.shape)
+def _hash(cipher: CipherContext, blocks: Words, width: int, first_tweak: int) -> Words:
+    inner = _pi(cipher, blocks)
+    tweaked = np.empty((len(blocks), width, 2), np.uint64)
+    _add_tweaks(inner, first_tweak, tweaked)
+    outer = _pi(cipher, tweaked)
+    _feed_forward(inner, outer)
+    return outer
+
+
+def _pi(cipher: CipherContext, blocks: Words) -> Words:
+    # The library wants room for one block more than it writes.
+    result = np.empty(blocks.size + 2, np.uint64)
+    cipher.update_into(blocks.reshape(-1).view(np.uint8).data, result.view(np.uint8).data)
+    return result[:-2].reshape(blocks.shape)
 
 
 @kernel(reads(uint64, 2), int64, writes(uint64, 3))

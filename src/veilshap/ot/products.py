@@ -24,7 +24,8 @@ from veilshap.ot import other_party, spans
 
 Indices = NDArray[np.int64]
 
-#: So many blocks, and the few temporaries of their size, fit the cache.
+#: So many blocks, and the few temporaries of their size, fit the cache. A piece shares one AES
+#: key, so each doubling would also cost a bit of security.
 PIECE_BLOCKS = 8192
 
 
