@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from support.cheating import needs_check
 from support.engines import SETTINGS
 from support.parties import run_parties
 
@@ -13,9 +14,10 @@ from veilshap.engines import ClearEngine, protocol
 from veilshap.errors import CheatingDetected, InputError
 from veilshap.models import Model, Schema, Tree
 from veilshap.stored import format as share_format
+from veilshap.stored import shares as storing
 from veilshap.stored.folders import Destination
 from veilshap.stored.format import Header, Share, read_share
-from veilshap.stored.shares import load, store
+from veilshap.stored.shares import load, share_bits, store
 from veilshap.stored.tags import tag
 from veilshap.trees.predict import predict
 from veilshap.trees.rows import Rows
@@ -119,6 +121,37 @@ def test_without_the_check_a_changed_share_changes_the_model(monkeypatch):
     monkeypatch.setattr(checks, "require", lambda *arguments: None)
     *others, last = enrolled("3-passive")
     assert not np.allclose(use("3-passive", [*others, flipped(last, 0)])[0], MODEL.raw(ROWS))
+
+
+def test_an_owner_cannot_pass_off_a_smaller_model_under_another_header():
+    """A shorter share ends in bits of the model, so its owner knows the others' part of the tag."""
+    other = replace(MODEL, base=np.ones(1))
+
+    def whole(model):
+        engine, sizes, names = ClearEngine(), measure(model), ("alice", "bob")
+        header = Header(layout=SCHEMA, sizes=sizes, holders=names, origin="", run_id="")
+        # The clear engine reads the input of the absent party as zeros, which leaves no mask.
+        share = store(engine, header, input_model(engine, 0, sizes, model), 0)
+        return share.header_text, np.frombuffer(share.bits, np.uint8)
+
+    text, secret = whole(replace(MODEL, trees=((STUMP,) * 3,)))
+    false_text, false_secret = whole(other)
+    mask = np.random.default_rng(0).integers(256, size=len(secret), dtype=np.uint8)
+    honest = Share("alice", text, (secret ^ mask).tobytes())
+    known = (secret[:-17] ^ mask[:-17])[: len(false_secret)]
+    forged = Share("bob", false_text, (false_secret ^ known).tobytes())
+
+    def body(engine, network):
+        model = load(engine, false_text, network.names, (honest, forged)[network.me], network.me)
+        return predict(model, Rows(0, 2, ROWS if network.me == 0 else None), [0])
+
+    found, _ = needs_check("same stored header", lambda: on("2-active", body), 0)
+    assert np.allclose(found, other.raw(ROWS))
+
+
+def test_a_model_too_long_for_its_tag_is_not_stored(monkeypatch):
+    monkeypatch.setattr(storing, "MOST_BITS", share_bits(measure(MODEL)) - 1)
+    assert [type(outcome) for outcome in enrol("3-passive")] == [InputError] * 3
 
 
 def product(x, y):

@@ -18,10 +18,14 @@ from veilshap.circuits.logic import equal
 from veilshap.crypto import checks
 from veilshap.crypto.hashing import digest
 from veilshap.engines import Bits, Engine, concatenate, public
+from veilshap.errors import InputError
 from veilshap.stored.format import Header, Share
 from veilshap.stored.tags import TAG_BITS, tag
 from veilshap.trees.sharing import SecretModel, model_shapes
 from veilshap.trees.sizes import ModelSizes
+
+#: A forged tag gets likelier with the length. Up to here its chance is below 2^-40.
+MOST_BITS = 10**9
 
 
 def _unpacked(octets: bytes, count: int) -> NDArray[np.bool_]:
@@ -50,6 +54,8 @@ def share_bits(sizes: ModelSizes) -> int:
 
 def store(engine: Engine, header: Header, raw: Mapping[str, Bits], me: int) -> Share:
     """This party's share of a model's raw bits. The header's holders are all the parties."""
+    if (count := share_bits(header.sizes)) > MOST_BITS:
+        raise InputError(f"the model takes {count:,} bits, and a stored one at most {MOST_BITS:,}.")
     parties, header_text = range(len(header.holders)), header.model_dump_json().encode()
     flat = engine.adopt(concatenate([raw[name].reshape(-1) for name in sorted(raw)]))
     r = _joined(engine, parties, TAG_BITS, _random_bits(TAG_BITS), me)
@@ -68,11 +74,13 @@ def load(
     `names` are the run's parties. One that is no holder passes None.
     """
     header = Header.model_validate_json(header_text)
+    others = " or ".join(name for name in header.holders if name != names[me])
+    # The header says where the tag lies, so the tag alone cannot vouch for it.
+    checks.require("same stored header", own is None or own.header_text == header_text, others)
     count, holders = share_bits(header.sizes), [names.index(name) for name in header.holders]
     secret = _joined(engine, holders, count, _unpacked(own.bits, count) if own else None, me)
     flat, (r, claimed) = secret[: -2 * TAG_BITS], secret[-2 * TAG_BITS :].reshape(2, TAG_BITS)
     intact = engine.reveal(equal(_tag_of(header_text, flat, r), claimed), range(len(names)))
-    others = " or ".join(name for name in header.holders if name != names[me])
     checks.require("stored shares", bool(intact), others)
     raw, at = {}, 0
     for name, shape in sorted(model_shapes(header.sizes).items()):

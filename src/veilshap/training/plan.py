@@ -11,6 +11,8 @@ MAX_CATEGORIES = 2**MAX_CATEGORY_BITS - 1
 MAX_TARGET = 1e75
 #: Rows times features times outputs.
 MAX_CELLS = 4_000_000
+#: Conditions times the room for labels. It keeps a model within what a stored share may hold.
+MAX_LABEL_BITS = 2**29
 #: Leaf values and regression targets are unsigned numbers of this many bits.
 VALUE_BITS = 30
 
@@ -37,6 +39,12 @@ class Plan:
                 f"a tree of depth {self.depth} on {self.rows:,} rows needs room for {conditions:,} "
                 f"conditions, and the limit is {MAX_CONDITIONS:,}. Use a smaller max_depth or a "
                 "larger min_samples_leaf."
+            )
+        if conditions << self.category_bits > MAX_LABEL_BITS:
+            raise InputError(
+                f"a tree with room for {conditions:,} conditions is too large to store with so "
+                "many labels in a category. Use fewer labels, a smaller max_depth or a larger "
+                "min_samples_leaf."
             )
 
     @property

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from math import inf
+from math import inf, prod
 
 import numpy as np
 
 from veilshap.circuits.floats import float_of
-from veilshap.circuits.numbers import value_of
+from veilshap.circuits.integers import add
+from veilshap.circuits.logic import any_of
+from veilshap.circuits.numbers import resize, value_of
+from veilshap.circuits.switches import Switches, sort
 from veilshap.engines import Bits, Engine, concatenate
 from veilshap.models.schema import Schema
 from veilshap.training.plan import Plan
 from veilshap.trees.rules import Comparison, Test
-from veilshap.trees.sharing import SUPPORT_UNIT_BITS
+from veilshap.trees.sharing import OFFSET_BITS, SUPPORT_UNIT_BITS
 
 
 @dataclass(frozen=True)
@@ -26,34 +29,65 @@ def reveal_leaves(
     engine: Engine, plan: Plan, raw: Mapping[str, Bits], to: Sequence[int]
 ) -> list[Leaf] | None:
     """The leaves from left to right at the parties `to`, and None at the others."""
-    opened = engine.reveal(concatenate([bits.reshape(-1) for bits in raw.values()]), to)
-    if opened is None:
+    fields = _leaf_fields(plan, raw)
+    exponents = engine.reveal(raw["exponents"], to)
+    opened = engine.reveal(_left_to_right(fields), to)
+    if opened is None or exponents is None:
         return None
-    arrays = np.split(opened, np.cumsum([bits.size for bits in raw.values()])[:-1])
-    plain = {name: x.reshape(raw[name].shape) for name, x in zip(raw, arrays, strict=True)}
-    sizes, leaves = plan.model_sizes(), []
-    scales = np.exp2(value_of(plain.pop("exponents"), signed=True))
-    offsets = value_of(plain.pop("offsets"), signed=True)
-    for number in range(sizes.parts):
-        part = {name: x[0, number] for name, x in plain.items()}
-        values = value_of(plain["values"][:, number].transpose(1, 2, 0), signed=True)
-        rows = np.ldexp(value_of(part["support"], signed=True), -SUPPORT_UNIT_BITS) * plan.rows
-        features, thresholds = (
-            value_of(part["features"], signed=False),
-            float_of(part["thresholds"]),
+    ends = np.cumsum([prod(bits.shape[:-1]) for bits in fields.values()])
+    plain = {
+        name: x.reshape(bits.shape)
+        for (name, bits), x in zip(fields.items(), np.split(opened.T, ends[:-1]), strict=True)
+    }
+    outputs = value_of(plain["outputs"], signed=True).T * np.exp2(value_of(exponents, signed=True))
+    rows = np.ldexp(value_of(plain["support"], signed=True), -SUPPORT_UNIT_BITS) * plan.rows
+    features, thresholds = value_of(plain["features"], signed=False), float_of(plain["thresholds"])
+    leaves = []
+    for leaf in np.flatnonzero(rows).tolist():
+        path = []
+        for slot in np.flatnonzero(plain["used"][0, :, leaf]).tolist():
+            feature, limit, codes = int(features[slot, leaf]), float(thresholds[slot, leaf]), None
+            if feature in plan.categorical:
+                members = np.flatnonzero(plain["categories"][:, slot, leaf])
+                limit, codes = 0.0, frozenset(members.tolist())
+            comparison = Comparison(feature, limit, codes, bool(plain["if_missing"][0, slot, leaf]))
+            path.append(Test(comparison, bool(plain["wanted"][0, slot, leaf])))
+        leaves.append(Leaf(tuple(path), round(rows[leaf]), tuple(outputs[leaf].tolist())))
+    return leaves
+
+
+def _leaf_fields(plan: Plan, raw: Mapping[str, Bits]) -> dict[str, Bits]:
+    """What a reader may see: (bits, ..., leaves), with zeros where there is no leaf.
+
+    The offset is the smallest target of all the rows, so it leaves only inside a leaf's mean.
+    """
+    sizes = plan.model_sizes()
+
+    def parts_joined(x: Bits, *shape: int) -> Bits:
+        return (
+            x.reshape(sizes.parts, -1, sizes.leaves)
+            .moveaxis(0, 1)
+            .reshape(*shape, sizes.parts * sizes.leaves)
         )
-        for leaf in np.flatnonzero(rows).tolist():
-            path = []
-            for slot in np.flatnonzero(part["used"][0, :, leaf]).tolist():
-                at = slot * sizes.leaves + leaf
-                feature, limit, codes = int(features[at]), float(thresholds[at]), None
-                if feature in sizes.categorical:
-                    limit, codes = 0.0, frozenset(np.flatnonzero(part["categories"][at]).tolist())
-                comparison = Comparison(feature, limit, codes, bool(part["if_missing"][at]))
-                path.append(Test(comparison, bool(part["wanted"][0, slot, leaf])))
-            outputs = (values[leaf] + offsets) * scales
-            leaves.append(Leaf(tuple(path), round(rows[leaf]), tuple(outputs.tolist())))
-    return sorted(leaves, key=lambda leaf: [not test.wanted for test in leaf.path])
+
+    slots = {
+        name: raw[name][0] for name in ("used", "wanted", "features", "thresholds", "if_missing")
+    }
+    if plan.categorical:
+        slots["categories"] = raw["categories"][0].moveaxis(2, 1)
+    fields = {name: parts_joined(x, -1, sizes.slots) for name, x in slots.items()}
+    support = parts_joined(raw["support"][0], -1)
+    values = parts_joined(raw["values"].moveaxis(0, 2), -1, sizes.outputs)
+    outputs = add(resize(values, OFFSET_BITS, signed=True), raw["offsets"][..., None])
+    return fields | {"support": support, "outputs": outputs & any_of(support)}
+
+
+def _left_to_right(fields: Mapping[str, Bits]) -> Bits:
+    """(leaves, bits), sorted in secret: the order from training hints at missing values."""
+    turns, real = fields["wanted"][0], any_of(fields["support"])
+    _, layers = sort(~concatenate([turns[::-1], real[None]]))
+    table = concatenate([bits.reshape(-1, len(real)) for bits in fields.values()])
+    return Switches(len(real), layers).apply(table.transpose(1, 0))
 
 
 def describe(leaves: Sequence[Leaf], schema: Schema) -> str:

@@ -87,11 +87,13 @@ def _input_values(engine: Engine, piece: Piece) -> Bits:
         exponents = np.frexp(piece.targets)[1] - (_DIGITS - 1) + _BIAS
         powers = np.where(piece.targets == 0, 0, np.maximum(exponents, 0))
         digits = np.ldexp(piece.targets, _BIAS - powers)
-    numbers = [
+    digit_bits, power_bits = (
         input_numbers(engine, piece.owner, width, (piece.rows,), values)
         for width, values in ((_DIGITS, digits), (_POWER_BITS, powers))
-    ]
-    return engine.adopt(concatenate(numbers))
+    )
+    # A power counts only beside full digits. Otherwise a zero could set the scale of all targets.
+    full = any_of(digit_bits[-3:-1] ^ digit_bits[-1])
+    return engine.adopt(concatenate([digit_bits, power_bits & full]))
 
 
 def _on_one_scale(values: Bits) -> Targets:
