@@ -116,7 +116,9 @@ class Bits:
         product = np.zeros((len(matrix), *rows.shape[1:]), U)
         flat = rows.shape[1] * rows.shape[2]
         multiply_into(
-            pack_lanes(matrix), rows.reshape(1, len(self), flat), product.reshape(1, -1, flat)
+            pack_lanes(matrix),
+            rows.reshape(1, len(self), flat),
+            product.reshape(1, len(matrix), flat),
         )
         return Bits(self.engine, (len(matrix), *self.shape[1:]), layout.compact(product, length))
 

@@ -160,6 +160,8 @@ common_shape = lru_cache(maxsize=_KEPT_VIEWS)(np.broadcast_shapes)
 def take_rows(words: Words, rows: NDArray[np.int64], length: int) -> Words:
     """Rows of `length` lanes each, in the given order."""
     result = np.zeros((word_count(len(rows) * length), words.shape[1]), U)
+    if result.size == 0:
+        return result
     starts, run = (rows * length).view(U), U(length)
     copy_runs(words.ravel(), _ORIGIN, starts, run, result.ravel(), _ZERO, run, U(words.shape[1]))
     return result
@@ -169,6 +171,8 @@ def place(
     words: Words, rows: int, length: int, stride: int, target: Words, at: int, step: int
 ) -> None:
     """Copy `rows` runs of `length` lanes, `stride` apart, into a zeroed target, `step` apart."""
+    if target.size == 0:
+        return
     starts = _ORIGIN if rows == 1 else np.arange(rows, dtype=U) * U(stride)
     source, planes = words.ravel(), U(words.shape[-1])
     copy_runs(source, _ORIGIN, starts, U(length), target.ravel(), U(at), U(step), planes)
