@@ -17,7 +17,7 @@ from veilshap.stored import format as share_format
 from veilshap.stored import shares as storing
 from veilshap.stored.folders import Destination
 from veilshap.stored.format import Header, Share, read_share
-from veilshap.stored.shares import load, share_bits, store
+from veilshap.stored.shares import load, store
 from veilshap.stored.tags import tag
 from veilshap.trees.predict import predict
 from veilshap.trees.rows import Rows
@@ -150,7 +150,7 @@ def test_an_owner_cannot_pass_off_a_smaller_model_under_another_header():
 
 
 def test_a_model_too_long_for_its_tag_is_not_stored(monkeypatch):
-    monkeypatch.setattr(storing, "MOST_BITS", share_bits(measure(MODEL)) - 1)
+    monkeypatch.setattr(storing, "MOST_BITS", 100)
     assert [type(outcome) for outcome in enrol("3-passive")] == [InputError] * 3
 
 

@@ -54,7 +54,7 @@ def share_bits(sizes: ModelSizes) -> int:
 
 def store(engine: Engine, header: Header, raw: Mapping[str, Bits], me: int) -> Share:
     """This party's share of a model's raw bits. The header's holders are all the parties."""
-    if (count := share_bits(header.sizes)) > MOST_BITS:
+    if (count := sum(bits.size for bits in raw.values())) > MOST_BITS:
         raise InputError(f"the model takes {count:,} bits, and a stored one at most {MOST_BITS:,}.")
     parties, header_text = range(len(header.holders)), header.model_dump_json().encode()
     flat = engine.adopt(concatenate([raw[name].reshape(-1) for name in sorted(raw)]))
