@@ -35,6 +35,7 @@ def explain(
     importance: bool = False,
     parties: int = 2,
     security: Security = "active",
+    workers: int | None = None,
 ) -> shap.Explanation:
     """Rehearse on this machine: SHAP values for `data`, with each party a process of its own.
 
@@ -44,7 +45,7 @@ def explain(
 
     With a `reference`, the data owner's rows, the background is the model owner's and is tested
     against them. "monte-carlo" puts standard errors in `error_std`. `importance` gives only each
-    feature's mean |SHAP|.
+    feature's mean |SHAP|. `workers` splits the rows over that many Dask workers a party.
     """
     backgrounds = _backgrounds(background)
     if bool(backgrounds) == path_dependent:
@@ -57,7 +58,7 @@ def explain(
         Display() as display,
         rehearse_on(model, "explain", parties, security, display.update) as rehearsal,
     ):
-        result, _, rows = rehearsal.run_model(model, data, backgrounds, reference, options)
+        result, _, rows = rehearsal.run_model(model, data, backgrounds, reference, options, workers)
     return as_explanation(result, rows)
 
 
@@ -68,13 +69,16 @@ def predict(
     leaf_support: bool = False,
     parties: int = 2,
     security: Security = "active",
+    workers: int | None = None,
 ) -> pd.DataFrame:
     """Rehearse on this machine: `prediction` and, for classifiers, `proba_<label>` for each row."""
     with (
         Display() as display,
         rehearse_on(model, "predict", parties, security, display.update) as rehearsal,
     ):
-        result, _, rows = rehearsal.run_model(model, data, options={"leaf_support": leaf_support})
+        result, _, rows = rehearsal.run_model(
+            model, data, options={"leaf_support": leaf_support}, workers=workers
+        )
     return as_predictions(result, rows)
 
 
@@ -85,10 +89,24 @@ def connect(
     key: PathLike | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     listen: str | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
 ) -> Connection:
-    """Take part in a real job as the party `name`. Use the result in a `with` block."""
+    """Take part in a real job as the party `name`. Use the result in a `with` block.
+
+    `workers` starts a Dask cluster for this party, and `scheduler` joins its existing one.
+    """
     key_file = Path(key) if key else None
-    return Connection(load_seat(Path(job), name, key=key_file, timeout=timeout, listen=listen))
+    seat = load_seat(
+        Path(job),
+        name,
+        key=key_file,
+        timeout=timeout,
+        listen=listen,
+        workers=workers,
+        scheduler=scheduler,
+    )
+    return Connection(seat)
 
 
 def _backgrounds(background: Any) -> list[Any]:

@@ -68,6 +68,10 @@ ImportanceOption = Annotated[
 StatsOption = Annotated[
     Path | None, Option("--stats", metavar="FILE", help="Save time, traffic and memory as JSON.")
 ]
+WorkersOption = Annotated[
+    int | None,
+    Option("--workers", metavar="N", help="Split the rows over N local Dask workers a party."),
+]
 PlotOption = Annotated[
     Path | None, Option("--plot", metavar="FILE", help="Save a plot: .png, .svg, .pdf or .jpg.")
 ]

@@ -24,6 +24,7 @@ from veilshap.cli.options import (
     Security,
     SecurityOption,
     StatsOption,
+    WorkersOption,
 )
 from veilshap.errors import InputError
 from veilshap.files import replacing, write_atomically
@@ -166,6 +167,11 @@ def run(
     timeout: Annotated[
         float, Option(metavar="SECONDS", help="The longest wait for a peer.")
     ] = DEFAULT_TIMEOUT,
+    workers: WorkersOption = None,
+    scheduler: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Split the rows over this party's own Dask cluster."),
+    ] = None,
 ) -> None:
     """Run one party of a job. Give only that party's own files."""
     os.environ.update(ONE_THREAD)
@@ -177,7 +183,9 @@ def run(
     from veilshap.jobs.loading import find_key, load_inputs, load_seat
     from veilshap.stored.folders import Destination
 
-    seat = load_seat(file, name, key=key, timeout=timeout, listen=listen)
+    seat = load_seat(
+        file, name, key=key, timeout=timeout, listen=listen, workers=workers, scheduler=scheduler
+    )
     gets_result = isinstance(seat.job, ModelJob)
     recipients = seat.job.recipients if isinstance(seat.job, ModelJob) else seat.job.names
     if seat.name in recipients and not out:

@@ -13,7 +13,7 @@ from veilshap.errors import InputError
 from veilshap.files import check_writable, replacing
 from veilshap.jobs.inputs import Table
 from veilshap.jobs.presenting import PLOT_SUFFIXES, as_error_table, as_table, draw
-from veilshap.jobs.results import Result, Stats
+from veilshap.jobs.results import Receipt, Result, Stats
 from veilshap.stored.folders import TREE_FILE
 from veilshap.stored.format import SUFFIX, Share, share_path
 from veilshap.tables import write_table
@@ -33,9 +33,22 @@ class Outputs:
     @property
     def errors(self) -> Path | None:
         """Standard errors have a file of their own, so that the table's columns never change."""
-        if self.table and self.sampled:
-            return self.table.parent / f"{self.table.stem}.errors.csv"
-        return None
+        return self._errors_place if self.sampled else None
+
+    @property
+    def _errors_place(self) -> Path | None:
+        return self.table.parent / f"{self.table.stem}.errors.csv" if self.table else None
+
+    def _stale_errors(self) -> Path | None:
+        """The standard errors of the result that this one replaces, as its receipt shows."""
+        place = self._errors_place
+        if self.sampled or not (place and self.receipt and place.is_file()):
+            return None
+        try:
+            earlier = Receipt.model_validate_json(self.receipt.read_bytes())
+        except (OSError, ValueError):
+            return None
+        return place if earlier.samples else None
 
     @property
     def paths(self) -> list[Path]:
@@ -56,11 +69,16 @@ class Outputs:
                     raise InputError(f"cannot write {path}: it is also {role} of this command")
             taken.append((path, "another output"))
             check_writable(path)
+        if stale := self._stale_errors():
+            for other, role in taken:
+                if _same_file(stale, other):
+                    raise InputError(f"cannot clear away {stale}: it is {role} of this command")
 
     def save(
         self, result: Result | None, stats: Stats, rows: Table | None, plot_row: int | None = None
     ) -> None:
         """No file takes its place until all have been written."""
+        stale = self._stale_errors() if result else None
         with ExitStack() as drafts:
             if self.stats:
                 draft = drafts.enter_context(replacing(self.stats))
@@ -74,6 +92,8 @@ class Outputs:
                 draft = drafts.enter_context(replacing(self.receipt))
                 draft.write_text(receipt + "\n", encoding="utf-8")
                 write_table(as_table(result), self.table)
+        if stale:
+            stale.unlink(missing_ok=True)
 
     def report(self, result: Result | None, stats: Stats) -> None:
         if result:

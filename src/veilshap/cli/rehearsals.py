@@ -22,6 +22,7 @@ from veilshap.cli.options import (
     Security,
     SecurityOption,
     StatsOption,
+    WorkersOption,
 )
 from veilshap.errors import InputError
 
@@ -56,6 +57,7 @@ def explain(
     plot: PlotOption = None,
     parties: PartiesOption = 2,
     security: SecurityOption = Security.ACTIVE,
+    workers: WorkersOption = None,
     stats: StatsOption = None,
 ) -> None:
     """SHAP values for some rows, with each party a process of its own."""
@@ -69,7 +71,9 @@ def explain(
 
     outputs = Outputs(out, plot, stats, sampled=method == Method.MONTE_CARLO)
     options = {"method": method or Method.EXACT, "samples": samples, "importance": importance}
-    _rehearse("explain", parties, security, outputs, model, data, backgrounds, reference, options)
+    _rehearse(
+        "explain", parties, security, workers, outputs, model, data, backgrounds, reference, options
+    )
 
 
 def predict(
@@ -79,19 +83,21 @@ def predict(
     leaf_support: LeafSupportOption = False,
     parties: PartiesOption = 2,
     security: SecurityOption = Security.ACTIVE,
+    workers: WorkersOption = None,
     stats: StatsOption = None,
 ) -> None:
     """Predictions for some rows, with each party a process of its own."""
     from veilshap.cli.outputs import Outputs
 
     outputs, options = Outputs(out, stats=stats), {"leaf_support": leaf_support}
-    _rehearse("predict", parties, security, outputs, model, data, options=options)
+    _rehearse("predict", parties, security, workers, outputs, model, data, options=options)
 
 
 def _rehearse(
     task: str,
     parties: int,
     security: Security,
+    workers: int | None,
     outputs: "Outputs",
     model: Path,
     data: Path,
@@ -105,6 +111,8 @@ def _rehearse(
     outputs.check([model, data, *backgrounds, reference])
     with Display() as display:
         with rehearse_on(model, task, parties, security.value, display.update) as rehearsal:
-            result, costs, rows = rehearsal.run_model(model, data, backgrounds, reference, options)
+            result, costs, rows = rehearsal.run_model(
+                model, data, backgrounds, reference, options, workers
+            )
         outputs.save(result, costs, rows)
     outputs.report(result, costs)

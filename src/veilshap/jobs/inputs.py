@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,9 @@ from pydantic import BaseModel, model_validator
 from veilshap.models import Model, Schema
 from veilshap.stored.format import Share
 from veilshap.trees.sizes import ModelSizes
+
+if TYPE_CHECKING:
+    from veilshap.jobs.shards.sealing import Shard
 
 
 class ModelFacts(BaseModel, frozen=True, extra="forbid"):
@@ -81,6 +84,8 @@ class Inputs:
     reference: Table | Encoded | None = None
     share: Share | None = None
     examples: Examples | None = None
+    #: At a Dask worker, in place of all the others.
+    shard: Shard | None = None
 
     @property
     def rows(self) -> Table | None:

@@ -15,6 +15,7 @@ from veilshap.jobs.inputs import Inputs, ModelFacts, OwnModel, Table
 from veilshap.jobs.job import Job, ModelJob, parse_address, party_name
 from veilshap.jobs.jobfile import read_job, read_text
 from veilshap.jobs.party import Seat
+from veilshap.jobs.shards.cluster import Scale
 from veilshap.jobs.training_job import TrainJob
 from veilshap.models import Model, Schema, load_model
 from veilshap.net.agreement import MOST_ANNOUNCED_BYTES
@@ -29,7 +30,14 @@ _LONGEST_TIMEOUT = 7 * 24 * 3600
 
 
 def load_seat(
-    path: Path, name: str, *, key: Path | None, timeout: float, listen: str | None
+    path: Path,
+    name: str,
+    *,
+    key: Path | None,
+    timeout: float,
+    listen: str | None,
+    workers: int | None = None,
+    scheduler: str | None = None,
 ) -> Seat:
     """The job in a file, as the party `name` takes part in it."""
     job = read_job(path)
@@ -51,7 +59,8 @@ def load_seat(
         raise InputError(f"{key} is not a key from `veilshap identity`") from None
     if not matches:
         raise InputError(f"{key} does not belong to {name}'s certificate in {path}")
-    return Seat(job, name, identity, timeout, parse_address(listen) if listen else None)
+    address = parse_address(listen) if listen else None
+    return Seat(job, name, identity, timeout, address, Scale.chosen(job, workers, scheduler))
 
 
 def find_key(name: str, job_file: Path) -> Path:
@@ -84,7 +93,7 @@ def load_inputs(seat: Seat, given: Mapping[str, Any]) -> Inputs:
         for kind in ("data", "background", "reference")
         if given.get(kind) is not None
     }
-    inputs = Inputs(model, share=share, examples=None, **tables)
+    inputs = Inputs(model, share=share, examples=None, shard=None, **tables)
     if isinstance(job, ModelJob) and inputs.rows:
         job.check_row_count(len(inputs.rows.cells))
     return inputs

@@ -3,7 +3,7 @@
 import socket
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,6 +11,7 @@ from veilshap.errors import InputError
 from veilshap.jobs.job import Job
 from veilshap.jobs.process import DEFAULT_TIMEOUT, peak_rss_bytes
 from veilshap.jobs.results import Stats
+from veilshap.jobs.shards.cluster import Cluster, Scale, open_cluster
 from veilshap.net import agreement
 from veilshap.net.agreement import Public
 from veilshap.net.identity import Identity
@@ -28,6 +29,9 @@ class Seat:
     identity: Identity
     timeout: float = DEFAULT_TIMEOUT
     listen: Address | None = None
+    scale: Scale | None = None
+    #: The longest wait for the peers to connect, if not `timeout`.
+    patience: float | None = None
 
     def open_port(self) -> socket.socket | None:
         """A listening socket, if any peer is to connect to this party."""
@@ -48,7 +52,12 @@ class Seat:
 class Party:
     """A party that is connected to all its peers."""
 
-    def __init__(self, seat: Seat, network: Network, progress: Progress) -> None:
+    def __init__(
+        self, seat: Seat, network: Network, progress: Progress, cluster: Cluster | None
+    ) -> None:
+        self.seat = seat
+        self.cluster = cluster
+        self.shard_stats: list[Stats] = []
         self.job = seat.job
         self.name = seat.name
         self.network = network
@@ -60,24 +69,44 @@ class Party:
         return agreement.announce(self.network, self.job.number(speaker), kind, value)
 
     def stats(self) -> Stats:
+        """Shards add to the main run's work, within its time."""
+        shards = self.shard_stats
         return Stats(
             seconds=time.perf_counter() - self._started,
-            cpu_seconds=time.process_time() - self._cpu_started,
-            bytes_sent=self.network.bytes_sent,
-            rounds=self.network.rounds,
-            peak_rss_bytes=peak_rss_bytes(),
+            cpu_seconds=time.process_time()
+            - self._cpu_started
+            + sum(s.cpu_seconds for s in shards),
+            bytes_sent=self.network.bytes_sent + sum(s.bytes_sent for s in shards),
+            rounds=self.network.rounds + sum(s.rounds for s in shards),
+            peak_rss_bytes=max([peak_rss_bytes(), *(s.peak_rss_bytes for s in shards)]),
         )
 
 
 @contextmanager
 def join(seat: Seat, listener: socket.socket | None, progress: Progress) -> Iterator[Party]:
     """Connect. Leaving confirms the end with all peers or, on an error, tells them the cause."""
+    with ExitStack() as stack:
+        cluster = None
+        if listener:
+            stack.enter_context(listener)
+        if seat.scale:
+            progress("Starting the cluster", 0, 1)
+            cluster = stack.enter_context(open_cluster(seat.scale, seat.job, seat.timeout))
+        yield stack.enter_context(_connected(seat, listener, progress, cluster))
+
+
+@contextmanager
+def _connected(
+    seat: Seat, listener: socket.socket | None, progress: Progress, cluster: Cluster | None
+) -> Iterator[Party]:
     job = seat.job
-    greet = partial(agreement.compare_terms, terms=job.terms())
-    meeting = Meeting(job.members(), job.number(seat.name), seat.identity, greet, seat.timeout)
+    terms = job.terms() | ({agreement.SHARDED: True} if cluster else {})
+    greet = partial(agreement.compare_terms, terms=terms)
+    me = job.number(seat.name)
+    meeting = Meeting(job.members(), me, seat.identity, greet, seat.timeout, seat.patience)
     network = meeting.hold(listener, lambda waiting: progress(waiting, 0, 0))
     try:
-        party = Party(seat, network, progress)
+        party = Party(seat, network, progress, cluster)
         progress("Connected", 0, 1)
         agreement.agree_run_id(network, job.digest())
         yield party

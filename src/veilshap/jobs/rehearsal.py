@@ -14,6 +14,7 @@ from veilshap.jobs.jobfile import build_job
 from veilshap.jobs.loading import load_table, own_model
 from veilshap.jobs.party import Seat
 from veilshap.jobs.results import Outcome, Result, Stats
+from veilshap.jobs.shards.cluster import Scale
 from veilshap.jobs.supervisor import Processes, start_processes
 from veilshap.models import load_model
 from veilshap.net.identity import Identity
@@ -32,7 +33,7 @@ class Rehearsal:
     processes: Processes
     progress: Progress
 
-    def seats(self, terms: Mapping[str, Any]) -> dict[str, Seat]:
+    def seats(self, terms: Mapping[str, Any], workers: int | None = None) -> dict[str, Seat]:
         """`terms` are the job's fields that belong to its task."""
         identities = {name: Identity.create(name, timedelta(days=1)) for name in self.names}
         contacts = {
@@ -41,14 +42,17 @@ class Rehearsal:
         }
         setting = {"version": FORMAT_VERSION, "task": self.task, "security": self.security}
         job = build_job({**setting, "parties": contacts, **terms})
-        return {name: Seat(job, name, identities[name]) for name in self.names}
+        scale = Scale.chosen(job, workers)
+        return {name: Seat(job, name, identities[name], scale=scale) for name in self.names}
 
     def play(self, seats: Mapping[str, Seat], inputs: Mapping[str, Inputs]) -> dict[str, Outcome]:
         briefs = {name: (seat, inputs.get(name, Inputs())) for name, seat in seats.items()}
         return self.processes.run(briefs, self.progress)
 
-    def run(self, terms: Mapping[str, Any], inputs: Mapping[str, Inputs]) -> tuple[Result, Stats]:
-        outcomes = self.play(self.seats({"recipients": self.names[0], **terms}), inputs)
+    def run(
+        self, terms: Mapping[str, Any], inputs: Mapping[str, Inputs], workers: int | None = None
+    ) -> tuple[Result, Stats]:
+        outcomes = self.play(self.seats({"recipients": self.names[0], **terms}, workers), inputs)
         result = outcomes[self.names[0]].result
         assert result
         return result, Stats.of_all([outcome.stats for outcome in outcomes.values()])
@@ -60,11 +64,12 @@ class Rehearsal:
         backgrounds: Sequence[Any] = (),
         reference: Any = None,
         options: Mapping[str, Any] | None = None,
+        workers: int | None = None,
     ) -> tuple[Result, Stats, Table]:
         """Predict, or explain: path-dependently without backgrounds. Also returns the rows.
 
         A `reference` is the data owner's, and leaves the backgrounds to the other parties.
-        `options` are further fields of the job.
+        `options` are further fields of the job. With `workers`, each party starts a cluster.
         """
         givers = self.names if reference is None else self.names[1:]
         if len(backgrounds) > len(givers):
@@ -118,7 +123,7 @@ class Rehearsal:
         if self.task == "explain":
             terms |= {"background": list(pooled), "path_dependent": not pooled}
             terms["reference"] = data_owner if sample else None
-        return *self.run(terms, inputs), table
+        return *self.run(terms, inputs, workers), table
 
 
 @contextmanager

@@ -91,6 +91,7 @@ class Receipt(BaseModel, frozen=True):
     version: int = 1
     job_digest: str
     run_id: str
+    shard_run_ids: tuple[str, ...] | None = None
     task: str
     security: str
     parties: dict[str, str] = Field(description="The SHA-256 fingerprint of each certificate.")
@@ -131,7 +132,12 @@ class Result:
         first = batches[0]
         counts = [batch.receipt.rows for batch in batches]
         bounds = [b.receipt.error_bound for b in batches if b.receipt.error_bound is not None]
-        totals = {"rows": sum(counts), "error_bound": max(bounds, default=None)}
+        totals = {
+            "rows": sum(counts),
+            "error_bound": max(bounds, default=None),
+            "shard_run_ids": tuple(i for b in batches for i in b.receipt.shard_run_ids or ())
+            or None,
+        }
         arrays = {
             field: [getattr(batch, field) for batch in batches]
             for field in ("prediction", "values", "importance", "standard_errors", "support")

@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -14,13 +13,12 @@ from typing import Any
 from veilshap.errors import PeerLost, VeilshapError
 from veilshap.jobs.inputs import Inputs
 from veilshap.jobs.party import Seat
-from veilshap.jobs.process import ONE_THREAD
+from veilshap.jobs.process import LOOPBACK, start_module
 from veilshap.jobs.results import Outcome
 from veilshap.net.faults import CheatingReported, Disconnected
 from veilshap.net.meeting import WAITING, Address, listen
 from veilshap.trees.progress import Progress
 
-_LOOPBACK = "127.0.0.1"
 # When a party says that a peer left, that peer gets this long to give the cause in its own words.
 _GRACE_SECONDS = 3.0
 
@@ -88,18 +86,15 @@ def start_processes(task: str, security: str, names: Sequence[str]) -> Iterator[
                 links[name], *files[name] = link()
             # The ports are open before the processes start, so no other program can take them.
             for name in sorted(names)[:-1]:
-                port = theirs.enter_context(listen(Address(_LOOPBACK, 0)))
+                port = theirs.enter_context(listen(Address(LOOPBACK, 0)))
                 addresses[name] = Address(*port.getsockname())
                 files[name].append(port.fileno())
             arguments = json.dumps([task, security, control, list(files.values())])
-            path = os.pathsep.join(filter(None, sys.path))
-            process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "veilshap.jobs.worker", arguments],
-                env=os.environ | ONE_THREAD | {"PYTHONPATH": path},
+            process = start_module(
+                "veilshap.jobs.worker",
+                arguments,
                 stdin=subprocess.DEVNULL,
                 pass_fds=[control, *(file for own in files.values() for file in own)],
-                # Ctrl-C then reaches only us, and we end the parties.
-                start_new_session=True,
             )
             ours.callback(_stop, process, launcher)
         yield Processes(addresses, launcher, links)

@@ -18,6 +18,8 @@ PROTOCOL_VERSION = 1
 MOST_ANNOUNCED_BYTES = 1 << 24
 _MOST_TERMS_BYTES = 1 << 16
 _NONCE_BYTES = 32
+#: A term that a party with a cluster adds to those of the job.
+SHARDED = "sharded"
 
 Public = TypeVar("Public", bound=BaseModel)
 
@@ -45,6 +47,11 @@ def compare_terms(channel: Channel, terms: Mapping[str, object]) -> None:
         )
     except ValidationError:
         raise CheatingDetected("well-formed announcement", channel.peer) from None
+    if (SHARDED in theirs) != (SHARDED in ours):
+        raise InputError(
+            f"{channel.peer} runs with{'out' * (SHARDED in ours)} a cluster. "
+            "Either every party gives --workers or --scheduler, or none does."
+        )
     if theirs != ours:
         fields = [f'"{field}"' for field in ours if theirs.get(field) != ours[field]]
         raise InputError(

@@ -62,7 +62,8 @@ def listen(address: Address) -> socket.socket:
 class Meeting:
     """Each link is set up in its own thread, so that no stranger or absentee holds up another.
 
-    `greet` runs on each authenticated link, and raises if the peer is unfit.
+    `greet` runs on each authenticated link, and raises if the peer is unfit. `patience` limits the
+    wait for the peers to arrive, if that is to differ from the `timeout` of later waits.
     """
 
     def __init__(
@@ -72,6 +73,7 @@ class Meeting:
         identity: Identity,
         greet: Callable[[Channel], None],
         timeout: float,
+        patience: float | None = None,
     ) -> None:
         self._members = members
         self._names = [member.name for member in members]
@@ -79,6 +81,7 @@ class Meeting:
         self._identity = identity
         self._greet = greet
         self._timeout = timeout
+        self._patience = patience or timeout
         self._peers = [number for number in range(len(members)) if number != me]
         self._callers = callers(members, me)
         self._arrivals: queue.Queue[tuple[int, TlsStream | VeilshapError]] = queue.Queue()
@@ -105,7 +108,7 @@ class Meeting:
         return Network(self._names, self._me, streams)
 
     def _gather(self, streams: dict[int, TlsStream], say: Callable[[str], None]) -> None:
-        deadline = time.monotonic() + self._timeout
+        deadline = time.monotonic() + self._patience
         failures: dict[int, VeilshapError] = {}
         while absent := [p for p in self._peers if p not in streams and p not in failures]:
             if not failures:
@@ -132,7 +135,7 @@ class Meeting:
         return f"{member.name} at {member.address}"
 
     def _absence(self, peer: int) -> Disconnected:
-        message = f"gave up after {self._timeout:g} s of waiting for {self._describe(peer)}"
+        message = f"gave up after {self._patience:g} s of waiting for {self._describe(peer)}"
         if peer in self._obstacles:
             message += f": {self._obstacles[peer]}"
         return Disconnected(message, Notice(Cause.ABSENT, peer, self._me))

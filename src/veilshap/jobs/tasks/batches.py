@@ -12,6 +12,8 @@ from veilshap.jobs.inputs import Inputs
 from veilshap.jobs.job import MOST_ROWS, ModelJob
 from veilshap.jobs.party import Party
 from veilshap.jobs.results import Receipt, Result
+from veilshap.jobs.shards.sealing import SealedRows
+from veilshap.jobs.shards.spreading import Spreader
 from veilshap.jobs.tasks.storing import announce_model, announce_stored, start_engine
 from veilshap.stored.shares import load
 from veilshap.trees.rows import Rows
@@ -32,11 +34,15 @@ class Batches(ABC):
         self.recipients = [self.job.number(name) for name in self.job.recipients]
         self.rows_done = 0
         self._inputs = inputs
-        if self.job.fingerprint:
+        #: The rows of each party that gives a background.
+        self.background: dict[str, Rows] = {}
+        if inputs.shard:
+            facts = inputs.shard.facts
+        elif self.job.fingerprint:
             facts, self._header_text = announce_stored(party, self.job, inputs.share)
         else:
             facts = announce_model(party, self.job.model[0], inputs.model)
-        self.schema, self.sizes = facts.layout, facts.sizes
+        self._facts, self.schema, self.sizes = facts, facts.layout, facts.sizes
 
     @abstractmethod
     def compute(self, rows: Rows) -> Result | None:
@@ -44,6 +50,8 @@ class Batches(ABC):
 
     def run(self) -> Result | None:
         """The whole job. The data owner has one batch; the others serve as many as come."""
+        if shard := self._inputs.shard:
+            return self.compute(SealedRows.of(self.party, self.job.data, shard.rows))
         if self._inputs.data:
             result = self.submit(self._inputs.data.encode(self.schema))
             self.finish()
@@ -74,6 +82,9 @@ class Batches(ABC):
         """Shared on first use, once the first public sizes have passed their checks."""
         self.party.progress("Sharing the model", 0, 1)
         engine, inputs, me = start_engine(self.party), self._inputs, self.party.network.me
+        if inputs.shard:
+            raw = inputs.shard.model.open(engine, self.party.network)
+            return SecretModel.of(engine, self.sizes, raw)
         if self.job.fingerprint:
             return load(engine, self._header_text, self.job.names, inputs.share, me)
         own = inputs.model.secret if inputs.model else None
@@ -94,6 +105,10 @@ class Batches(ABC):
             rows=rows.count,
         )
 
+    @cached_property
+    def _spreader(self) -> Spreader:
+        return Spreader(self.party, self._facts, self.model, self.background)
+
     def _compute_counted(self, rows: Rows) -> Result | None:
         self.rows_done += rows.count
-        return self.compute(rows)
+        return (self._spreader if self.party.cluster else self).compute(rows)

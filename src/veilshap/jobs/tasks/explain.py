@@ -5,6 +5,7 @@ from veilshap.jobs.inputs import Encoded, Inputs, Table
 from veilshap.jobs.job import ExplainJob
 from veilshap.jobs.party import Party
 from veilshap.jobs.results import Background, Comparison, Receipt, ReferenceCheck, Result
+from veilshap.jobs.shards.sealing import SealedRows
 from veilshap.jobs.tasks.batches import Batches
 from veilshap.trees.explain import Explainer
 from veilshap.trees.methods import check_compared_rows
@@ -17,10 +18,15 @@ class Task(Batches):
 
     def __init__(self, party: Party, inputs: Inputs) -> None:
         super().__init__(party, inputs)
-        self._background = self._announce("background", inputs.background)
+        if inputs.shard:
+            for owner, blocks in inputs.shard.background.items():
+                self.background[owner] = SealedRows.of(party, owner, blocks)
+        else:
+            self.background = self._announce("background", inputs.background)
+        self._expected_rows = inputs.shard.expected_rows if inputs.shard else None
         self._reference = self._announce("reference", inputs.reference)
         if self._reference:
-            check_compared_rows(sum(r.count for r in (self._background | self._reference).values()))
+            check_compared_rows(sum(r.count for r in (self.background | self._reference).values()))
         self._explainer: Explainer | None = None
         self._check: ReferenceCheck | None = None
 
@@ -58,8 +64,8 @@ class Task(Batches):
     def _prepare(self, expected_rows: int) -> Explainer:
         explainer = Explainer(
             self.model,
-            list(self._background.values()) or None,
-            expected_rows=expected_rows,
+            list(self.background.values()) or None,
+            expected_rows=self._expected_rows or expected_rows,
             method=self.job.method,
             samples=self.job.samples,
             reference=next(iter(self._reference.values()), None),
@@ -96,7 +102,7 @@ class Task(Batches):
         return self.receipt(rows).model_copy(update=facts)
 
     def _describe_background(self) -> Background:
-        counts = {owner: rows.count for owner, rows in self._background.items()}
+        counts = {owner: rows.count for owner, rows in self.background.items()}
         shares = [f"{n:,} row{'s' * (n > 1)} from {owner}" for owner, n in counts.items()]
         model = f"the model that {self.job.model[0]} controls"
         if self.job.fingerprint:

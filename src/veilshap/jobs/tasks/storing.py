@@ -39,7 +39,7 @@ def keep_share(
     raw: Mapping[str, Bits],
     origin: str,
 ) -> Share:
-    party.progress("Storing the model", 0, 1)
+    party.progress("Storing shares", 0, 1)
     holders, run_id = party.job.names, party.network.run_id.hex()
     header = Header(layout=schema, sizes=sizes, holders=holders, origin=origin, run_id=run_id)
     return shares.store(engine, header, raw, party.network.me)

@@ -1,0 +1,106 @@
+"""The model and all rows reach a shard as authenticated shares, made once in the main run.
+
+So no party can give two shards, or two attempts at one, different inputs.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from math import prod
+
+import numpy as np
+
+from veilshap.circuits.floats import Floats, input_floats
+from veilshap.circuits.logic import equal
+from veilshap.crypto import checks
+from veilshap.engines import Bits, Engine
+from veilshap.jobs.inputs import ModelFacts
+from veilshap.jobs.party import Party
+from veilshap.jobs.tasks.storing import keep_share
+from veilshap.net.network import Network
+from veilshap.stored.format import Share
+from veilshap.stored.shares import _joined, _tag_of, _unpacked
+from veilshap.stored.tags import TAG_BITS
+from veilshap.trees.chunking import even_slices
+from veilshap.trees.rows import Rows, patterns
+from veilshap.trees.sharing import SecretModel
+
+
+@dataclass(frozen=True)
+class Sealed:
+    share: Share
+    shapes: dict[str, tuple[int, ...]]
+
+    def open(self, engine: Engine, network: Network) -> dict[str, Bits]:
+        """The bits, if no party has changed its share or brought another."""
+        parties, names = range(len(network.names)), sorted(self.shapes)
+        ends = list(accumulate((prod(self.shapes[name]) for name in names), initial=0))
+        count = ends[-1] + 2 * TAG_BITS
+        secret = _joined(engine, parties, count, _unpacked(self.share.bits, count), network.me)
+        flat, (r, claimed) = secret[: ends[-1]], secret[ends[-1] :].reshape(2, TAG_BITS)
+        intact = engine.reveal(equal(_tag_of(self.share.header_text, flat, r), claimed), parties)
+        peers = " or ".join(channel.peer for channel in network.channels.values())
+        checks.require("stored shares", bool(intact), peers)
+        return {
+            name: flat[start:stop].reshape(*self.shapes[name])
+            for name, (start, stop) in zip(names, pairwise(ends), strict=True)
+        }
+
+
+@dataclass(frozen=True)
+class Shard:
+    """All that a worker is given."""
+
+    facts: ModelFacts
+    model: Sealed
+    background: Mapping[str, tuple[Sealed, ...]]
+    rows: tuple[Sealed, ...]
+    #: Of the whole job, so that every shard rounds as a single process would.
+    expected_rows: int
+
+
+@dataclass(frozen=True)
+class SealedRows(Rows):
+    blocks: tuple[Sealed, ...]
+    network: Network
+
+    @classmethod
+    def of(cls, party: Party, owner: str, blocks: tuple[Sealed, ...]) -> "SealedRows":
+        count = sum(block.shapes["missing"][1] for block in blocks)
+        return cls(party.job.number(owner), count, None, blocks, party.network)
+
+    def chunks(self, model: SecretModel, bits_per_row: int) -> Iterator[Floats]:
+        sizes = model.sizes
+        fetched = (sizes.features + sizes.comparisons) * sizes.float_bits
+        most = model.engine.costs.chunk_bits // max(bits_per_row, fetched)
+        for block in self.blocks:
+            codes, missing = Floats(**block.open(model.engine, self.network))
+            for some in even_slices(missing.shape[1], most):
+                yield Floats(codes[:, :, some], missing[:, some])
+
+
+class Sealer:
+    """The tag of each share covers the run's id and a serial number, so none can stand in."""
+
+    def __init__(self, party: Party, engine: Engine, facts: ModelFacts) -> None:
+        self._party, self._engine, self._facts = party, engine, facts
+        self._serial = 0
+
+    def bits(self, raw: Mapping[str, Bits]) -> Sealed:
+        self._serial += 1
+        facts, origin = self._facts, f"input {self._serial} of the shards"
+        share = keep_share(self._party, self._engine, facts.layout, facts.sizes, raw, origin)
+        return Sealed(share, {name: bits.shape for name, bits in raw.items()})
+
+    def rows(self, rows: Rows, some: slice) -> tuple[Sealed, ...]:
+        """In blocks that fit the engine's memory."""
+        sizes, engine, blocks = self._facts.sizes, self._engine, []
+        categorical = np.isin(np.arange(sizes.features), sizes.categorical)
+        most = engine.costs.chunk_bits // (sizes.features * sizes.float_bits)
+        for block in even_slices(some.stop - some.start, most):
+            shape, raw = (sizes.features, block.stop - block.start), None
+            if rows.values is not None:
+                raw = patterns(rows.values[some][block], sizes.float_bits, categorical).T
+            floats = input_floats(engine, rows.owner, sizes.float_bits, shape, raw)
+            blocks.append(self.bits(floats._asdict()))
+        return tuple(blocks)
