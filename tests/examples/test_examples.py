@@ -1,0 +1,45 @@
+"""Each example runs as a script, is right, and shows what it says that it shows."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.tree import DecisionTreeClassifier
+from support.shapley import assert_close, interventional
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def run(name):
+    return runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+
+
+def test_hospitals_get_the_tree_of_their_pooled_rows(capsys):
+    example = run("hospitals.py")
+    known, table = example["known"], example["table"]
+    pooled = DecisionTreeClassifier(max_depth=2, min_samples_leaf=3, random_state=0)
+    pooled.fit(known, example["malignant"][known.index])
+    np.testing.assert_allclose(table["risk"], pooled.predict_proba(example["new"])[:, 1], atol=1e-5)
+    assert example["tree"].tree_text_ in capsys.readouterr().out
+
+
+def test_the_auditor_sees_that_the_lender_uses_sex(capsys):
+    example = run("lender.py")
+    model, cases, table = example["model"], example["cases"], example["table"]
+
+    def margin(rows):
+        return model.decision_function(pd.DataFrame(rows, columns=cases.columns))
+
+    expected = interventional(margin, cases.to_numpy(), example["background"].to_numpy())
+    assert_close(table[cases.columns].to_numpy(), expected[..., 0])
+    assert table["approval"]["woman"] < 0.5 < table["approval"]["man"]
+    assert "with active security" in capsys.readouterr().out
+
+
+def test_the_manipulated_background_hides_a_feature_and_is_flagged(capsys):
+    sizes = run("manipulated_background.py")["table"].abs()
+    assert sizes["honest"].idxmax() == "bmi"
+    assert sizes["manipulated"].idxmax() != "bmi"
+    assert sizes["manipulated"]["bmi"] < sizes["honest"]["bmi"] / 2
+    assert "the background is flagged" in capsys.readouterr().out
