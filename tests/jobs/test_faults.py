@@ -44,6 +44,7 @@ def fail(teams, *options, **patches):
         (faulty.announces_other_features, 4, '"agreed columns" failed: lender'),
         (faulty.announces_a_category_to_probe_the_rows, 4, '"agreed columns" failed: lender'),
         (faulty.announces_sizes_of_another_schema, 4, '"well-formed announcement" failed'),
+        (faulty.announces_a_trained_tree, 4, '"well-formed announcement" failed: lender'),
         (faulty.speaks_another_version, 2, "lender speaks protocol version"),
     ],
 )

@@ -89,6 +89,10 @@ def announces_sizes_of_another_schema():
     _announces("sizes", categorical=(0,))
 
 
+def announces_a_trained_tree():
+    _announces("sizes", layout="paths", leaves=1, slots=1, comparisons=1)
+
+
 def ignores_expiry():
     loading.expiry = lambda certificate: datetime.max.replace(tzinfo=UTC)
 

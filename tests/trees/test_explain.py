@@ -167,6 +167,16 @@ def test_every_engine_gives_the_same_bits(setting, background, way):
     assert np.array_equal(predictions, expected_predictions)
 
 
+def test_sizes_that_would_exhaust_memory_are_refused(monkeypatch):
+    model = zoo.case("xgboost-categories").model
+    claimed = {"layout": "sparse", "comparisons": 2**18, "category_bits": 10, "parts": 1000}
+    with pytest.raises(ValueError, match="too many comparisons"):
+        sizes.ModelSizes(**sizes.measure(model).model_dump() | claimed)
+    monkeypatch.setattr(sizes, "MAX_COMPARISON_BITS", 100)
+    with pytest.raises(InputError, match=r"too many comparisons.*fewer categories"):
+        sizes.measure(model)
+
+
 def test_a_model_past_the_limits_is_refused_with_its_cost(monkeypatch):
     monkeypatch.setattr(sizes, "MAX_CONDITIONS", 100)
     with pytest.raises(InputError, match=r"about \de\+\d+ AND gates a row.*fewer trees"):

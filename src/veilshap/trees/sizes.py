@@ -1,9 +1,9 @@
 """A model's public sizes: all that the messages of a run depend on, besides the row counts."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from veilshap.errors import InputError
 from veilshap.models.model import Model
@@ -17,6 +17,8 @@ MAX_SLOTS = 32
 MAX_VALUE = 1e140
 #: Leaves times slots, over all outputs.
 MAX_CONDITIONS = 1_250_000
+#: The bits of all comparisons, with their sets of categories, and of the features that they read.
+MAX_COMPARISON_BITS = 2**28
 #: Leaves times slots in one part. Parts are evaluated one after another, which bounds memory.
 PART_CONDITIONS = 2**16
 
@@ -45,12 +47,19 @@ class ModelSizes(BaseModel):
         conditions = self.leaves * self.slots
         if conditions > 2 * PART_CONDITIONS or self.all_leaves * self.slots > 2 * MAX_CONDITIONS:
             raise ValueError("the model is past the size limits")
+        each = self.comparisons * 2**self.category_bits + self._fetched_bits
+        if self.outputs * self.parts * each > MAX_COMPARISON_BITS:
+            raise ValueError("the model has too many comparisons for its outputs and categories")
         trees, rest = divmod(self.leaves, 2**self.slots)
         if self.layout == "complete" and (rest or self.comparisons != self.leaves - trees):
             raise ValueError("the sizes are not those of complete trees")
         if self.layout == "paths" and self.comparisons != conditions:
             raise ValueError("the sizes are not those of a list of paths")
         return self
+
+    @property
+    def _fetched_bits(self) -> int:
+        return (self.comparisons + self.features) * self.float_bits
 
     @property
     def all_leaves(self) -> int:
@@ -100,6 +109,14 @@ def sparse_parts(model: Model, output: int, leaves: int, parts: int) -> list[lis
     return [rules[part * leaves : (part + 1) * leaves] for part in range(parts)]
 
 
+def _checked(**sizes: Any) -> ModelSizes:
+    try:
+        return ModelSizes(**sizes)
+    except ValidationError as error:
+        reason = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise InputError(f"{reason}. Train it with fewer trees or fewer categories.") from None
+
+
 def measure(model: Model) -> ModelSizes:
     """The public sizes of a model, or a refusal if it is past the limits."""
     schema = model.schema
@@ -134,7 +151,7 @@ def measure(model: Model) -> ModelSizes:
             for rules in sparse_parts(model, output, leaves, parts)
         )
         comparisons = 1 << (used - 1).bit_length()
-    return ModelSizes(
+    return _checked(
         features=features,
         float_bits=schema.float_bits,
         categorical=tuple(i for i, labels in enumerate(schema.categories) if labels is not None),

@@ -28,6 +28,8 @@ def start_engine(party: Party) -> Engine:
 def announce_model(party: Party, owner: str, own: OwnModel | None) -> ModelFacts:
     facts = party.announce(owner, ModelFacts, own.facts if own else None)
     require("agreed columns", party.job.disagreement(facts.layout) is None, owner)
+    # Only training makes this layout, and only there does a leaf's support mean anything.
+    require("well-formed announcement", facts.sizes.layout != "paths", owner)
     return facts
 
 
@@ -41,6 +43,7 @@ def keep_share(
 ) -> Share:
     party.progress("Storing shares", 0, 1)
     holders, run_id = party.job.names, party.network.run_id.hex()
+    origin = f"{origin}, with {party.job.security} security"
     header = Header(layout=schema, sizes=sizes, holders=holders, origin=origin, run_id=run_id)
     return shares.store(engine, header, raw, party.network.me)
 
