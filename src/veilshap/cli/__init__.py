@@ -6,7 +6,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from veilshap.cli import audit, demo, organisations, rehearsals, training
+from veilshap.cli import audit, demo, estimate, organisations, rehearsals, training
 from veilshap.errors import VeilshapError
 
 _INTERRUPTED = 130
@@ -28,6 +28,7 @@ app.command()(audit.audit)
 app.command()(organisations.identity)
 app.command()(organisations.job)
 app.command()(training.train_job)
+app.command()(estimate.estimate)
 app.command()(organisations.run)
 
 

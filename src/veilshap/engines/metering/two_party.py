@@ -1,0 +1,264 @@
+"""What the protocols of `engines.two_party` send."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from math import ceil
+
+import numpy as np
+
+from veilshap.crypto.hashing import DIGEST_BYTES
+from veilshap.crypto.transpose import PLANES
+from veilshap.engines.bits import Bits
+from veilshap.engines.lanes import U, Words, word_count
+from veilshap.engines.metering.hollow import MeteringEngine, Solo
+from veilshap.engines.metering.meter import WORD_BYTES, Meter
+from veilshap.engines.two_party import active, packed, passive, quicksilver, router
+from veilshap.engines.two_party.buckets import bucket_size
+from veilshap.engines.two_party.condensing import SPARE_BITS
+from veilshap.engines.two_party.leaky_products import most_products
+from veilshap.engines.two_party.packed_triples import most_triples
+from veilshap.engines.two_party.stock import Stock
+from veilshap.engines.two_party.wolverine import LPN, SETUP_BYTES
+from veilshap.engines.vectors import Vectors
+from veilshap.ot import spans, trees
+from veilshap.ot.softspoken import BYTES_PER_OT, GROUPS
+
+_ELEMENT_BYTES, _POINT_BYTES = 16, 32
+_BOTH = (0, 1)
+
+
+class _Supply:
+    """A `Stock` that charges for its batches. Repeated work pays its share of a usual batch."""
+
+    def __init__(self, meter: Meter, charge: Callable[[int], None], least: int, most: int) -> None:
+        self._meter, self._charge, self._most = meter, charge, most
+        self._stock = Stock(self._make, least, most)
+        self._used = self._held = self._price = 0.0
+
+    def take(self, count: int) -> None:
+        times = self._meter.times
+        self._used += count * times
+        if times == 1:
+            worth = self._held * self._price
+            self._stock.take(count)
+            self._held -= count
+            self._meter.bytes_in_stock += self._held * self._price - worth
+        elif count:
+            # A power of two, since bucket sizes are slow to find and are remembered.
+            batch = max(count, min(self._most, 1 << int(self._used / 4).bit_length()))
+            with self._meter.counting(times * count / batch, 1):
+                self._charge(batch)
+
+    def _make(self, count: int) -> Sequence[Words]:
+        before = self._meter.bytes_used
+        self._charge(count)
+        self._held += count
+        self._price = (self._meter.bytes_used - before) / count
+        return [np.empty((count, 0), U)]
+
+
+class _OnTransfers(MeteringEngine):
+    """An engine that stands on oblivious transfers."""
+
+    def __init__(self, *, checked: bool) -> None:
+        super().__init__(Meter(2))
+        self._checked = checked
+        self.meter.exchange((2 * PLANES + 1) * _POINT_BYTES)
+        self.meter.exchange(GROUPS * trees.MESSAGE_BYTES)
+        self.transfers = [_Supply(self.meter, self._extend, least=256, most=2**15) for _ in _BOTH]
+
+    def _extend(self, words: int) -> None:
+        """Words of transfers, both directions together."""
+        self.meter.send((words + 2 * self._checked) * 64 * BYTES_PER_OT, rounds=not self._checked)
+        if self._checked:
+            self.meter.commit_and_open()
+            self.meter.exchange((PLANES + 1) * WORD_BYTES)
+
+
+class Passive(_OnTransfers):
+    costs = passive.PassiveEngine.costs
+    seconds_per_byte = 7e-9
+
+    def __init__(self) -> None:
+        super().__init__(checked=False)
+        self.solos = [Solo(self) for _ in _BOTH]
+        self._triples = _Supply(
+            self.meter, lambda words: self._extend(2 * words), least=64, most=passive._BATCH_WORDS
+        )
+
+    def charge_gates(self, words: int) -> None:
+        self._triples.take(words)
+        self.meter.exchange(2 * WORD_BYTES * words)
+
+    def charge_product(self, left: Bits, right: Vectors) -> bool:
+        rounds = ceil(left.size / (64 * passive._BATCH_WORDS))
+        for party in _BOTH:
+            if left.engine is not self.solo(1 - party) and right.engine is not self.solo(party):
+                self.transfers[party].take(len(left.words))
+                self.meter.send(WORD_BYTES * len(left.words), rounds=rounds)
+                self.meter.send(left.size * ceil(right.width / 8))
+                rounds = 0
+        return True
+
+    def charge_output(self, words: int, recipients: int) -> None:
+        self.meter.send(WORD_BYTES * words, frames=recipients)
+
+
+class _Proving(Solo):
+    costs = quicksilver.ProvingEngine.costs
+
+    def __init__(self, joint: "Active", owner: int) -> None:
+        super().__init__(joint)
+        self._transfers = joint.transfers[owner]
+        self._unproven = 0
+
+    def charge_input(self, words: int) -> None:
+        self._transfers.take(words)
+        self.meter.send(WORD_BYTES * words)
+
+    def charge_gates(self, words: int) -> None:
+        self.charge_input(words)
+        self._unproven += words
+        while self._unproven >= quicksilver._MOST_PENDING_WORDS:
+            self.prove()
+
+    def charge_unpacking(self, vectors: int, width: int) -> None:
+        self.charge_input(word_count(vectors * width))
+
+    def charge_product(self, left: Bits, right: Vectors) -> bool:
+        return False
+
+    def prove(self) -> None:
+        if self._unproven:
+            self._unproven = max(0, self._unproven - quicksilver._MOST_PENDING_WORDS)
+            self._transfers.take(2)
+            self.meter.commit_and_open()
+            self.meter.send(2 * _ELEMENT_BYTES)
+
+
+class Active(_OnTransfers):
+    costs = active.ActiveEngine.costs
+    seconds_per_byte = 4e-9
+
+    def __init__(self) -> None:
+        super().__init__(checked=True)
+        meter, extension = self.meter, LPN.n - LPN.k
+        self.solos = self._provers = [_Proving(self, owner) for owner in _BOTH]
+        self._triples = _Supply(meter, self._make_triples, least=64, most=active._BATCH_WORDS)
+        self._elements = _Supply(meter, self._make_elements, least=extension, most=extension)
+        self._packed_triples = cache(self._packed_supply)
+        self._to_lose = SETUP_BYTES / router._AND_BYTES
+        self._has_elements = self._opened_packed = False
+
+    def charge_gates(self, words: int) -> None:
+        for batch in spans(words, active._BATCH_WORDS):
+            self._triples.take(batch.stop - batch.start)
+            self.meter.exchange(2 * WORD_BYTES * (batch.stop - batch.start))
+
+    def charge_unpacking(self, vectors: int, width: int) -> None:
+        self._check_packed_openings()
+        self._random_bits(_BOTH, word_count(vectors * width))
+        self.meter.exchange(vectors * packed.element_count(width) * _ELEMENT_BYTES)
+
+    def charge_product(self, left: Bits, right: Vectors) -> bool:
+        choosers = tuple(party for party in _BOTH if left.engine is not self.solo(1 - party))
+        gates, condensed, tripled = _prices(left.shape, right.width, len(choosers))
+        loss = min(gates, condensed) - tripled
+        self._to_lose -= max(0, loss) * self.meter.times
+        if loss > 0 and self._to_lose <= 0:
+            self._use_packed_triples(left.size, packed.element_count(right.width), choosers)
+        elif condensed < gates:
+            self._condense(left, right.width, choosers)
+        else:
+            return False
+        return True
+
+    def charge_output(self, words: int, recipients: int) -> None:
+        for prover in self._provers:
+            prover.prove()
+        self._check_packed_openings()
+        self._check_openings()
+        if recipients == 1:
+            self.transfers[0].take(words)
+        self.meter.exchange(WORD_BYTES * words)
+        self._check_openings()
+
+    def _random_bits(self, owners: Sequence[int], words: int) -> None:
+        for owner in owners:
+            self.transfers[owner].take(words)
+
+    def _check_openings(self) -> None:
+        self.meter.commit_and_open(DIGEST_BYTES)
+
+    def _check_packed_openings(self) -> None:
+        if self._opened_packed:
+            self._opened_packed = False
+            self._check_openings()
+
+    def _check_vectors(self) -> None:
+        self.meter.commit_and_open()
+        self._random_bits(_BOTH, 2)
+        self.meter.exchange(_ELEMENT_BYTES)
+        self._check_openings()
+
+    def _make_triples(self, words: int) -> None:
+        leaky = words * bucket_size(words, lanes=64)
+        self._extend(2 * (2 * leaky + 1))
+        self.meter.send(64 * leaky * _ELEMENT_BYTES, frames=2)
+        self.meter.commit_and_open()
+        self.meter.exchange(WORD_BYTES * (leaky - words + 1))
+        self._check_openings()
+
+    def _leaky_products(self, count: int, width: int, choosers: Sequence[int]) -> None:
+        self._random_bits(choosers, word_count(count))
+        self.meter.send(count * packed.used_bytes(width), frames=len(choosers))
+        self._check_vectors()
+
+    def _condense(self, left: Bits, width: int, choosers: Sequence[int]) -> None:
+        self._check_packed_openings()
+        batch, m, k = left.shape
+        products = batch * k * (m + SPARE_BITS)
+        pieces = ceil(products / most_products(packed.element_count(width)))
+        for _ in range(pieces):
+            self._leaky_products(products // pieces, width, choosers)
+            self.meter.exchange(WORD_BYTES * word_count(left.size // pieces))
+
+    def _use_packed_triples(self, count: int, elements: int, choosers: tuple[int, ...]) -> None:
+        self._opened_packed = True
+        for piece in spans(count, most_triples(elements)):
+            size = piece.stop - piece.start
+            self._packed_triples(elements, choosers).take(size)
+            self.meter.exchange(WORD_BYTES * word_count(size) + size * elements * _ELEMENT_BYTES)
+
+    def _packed_supply(self, elements: int, choosers: tuple[int, ...]) -> _Supply:
+        charge = partial(self._make_packed_triples, elements, choosers)
+        return _Supply(self.meter, charge, least=1, most=most_triples(elements))
+
+    def _make_packed_triples(self, elements: int, choosers: Sequence[int], count: int) -> None:
+        leaky = count * bucket_size(count, lanes=1)
+        self._elements.take(leaky * elements)
+        self._leaky_products(leaky, PLANES * elements, choosers)
+        self.meter.exchange((leaky - count) * elements * _ELEMENT_BYTES)
+
+    def _make_elements(self, count: int) -> None:
+        if not self._has_elements:
+            self._has_elements = True
+            with self.meter.counting(1, 1):
+                self._random_bits(_BOTH, 2 * LPN.k)
+        for _ in range(round(count / (LPN.n - LPN.k))):
+            self._random_bits(_BOTH, word_count(LPN.depth * LPN.t))
+            self._random_bits(_BOTH, 2 * LPN.t)
+            self.meter.send((2 * LPN.depth + 1) * LPN.t * _ELEMENT_BYTES, frames=2)
+            self._check_vectors()
+
+
+def _prices(shape: Sequence[int], width: int, choosers: int) -> tuple[float, float, float]:
+    """The router's prices for a product by gates, by condensing and by packed triples."""
+    batch, m, k = shape
+    most = most_triples(packed.element_count(width))
+    bucket = bucket_size(min(batch * m * k, most), lanes=1)
+    return (
+        batch * k * router._by_gates(m, width) + 2 * router._ROUND,
+        batch * k * router._by_condensing(m, width, choosers) + 6 * router._ROUND,
+        batch * k * router._by_triples(m, width, choosers, bucket) + 3 * router._ROUND,
+    )
