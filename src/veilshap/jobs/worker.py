@@ -4,6 +4,7 @@ The launcher never holds a secret or a random state. Each party gets its own aft
 private socket pair to the command. Only that socket carries pickles.
 """
 
+import gc
 import json
 import multiprocessing
 import os
@@ -33,6 +34,8 @@ def launch(task: str, security: Security, control: int, files: Sequence[Sequence
         except VeilshapError as error:
             command.send(error)
             return
+    # Or each party would copy and scan all the loaded code at its first garbage collection.
+    gc.freeze()
     everyones = {control, *(file for own in files for file in own)}
     fork = multiprocessing.get_context("fork").Process
     parties = [fork(target=_play, args=(everyones - set(own), *own)) for own in files]

@@ -21,7 +21,7 @@ from veilshap.net.network import Network
 
 
 class PassiveEngine(Engine):
-    costs = Costs(round=60_000, left_bit=0.6, product_bit=0.005, output_bit=1, chunk_bits=2**27)
+    costs = Costs(round=200_000, left_bit=0.6, product_bit=0.005, output_bit=1, chunk_bits=2**27)
 
     def __init__(self, network: Network) -> None:
         self._ring = Ring(network)
