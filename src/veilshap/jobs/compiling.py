@@ -1,6 +1,7 @@
 """Numba compiles kernels when they are first imported. Parties on one machine take turns at it."""
 
 import fcntl
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
@@ -9,11 +10,18 @@ from numba.core import event
 
 from veilshap.trees.progress import Progress
 
+# Numba's listeners hear all threads, so two at once would wait for each other's file lock.
+_ONE_THREAD_AT_A_TIME = threading.Lock()
+
 
 @contextmanager
 def compiling_once(progress: Progress) -> Iterator[None]:
     """Around imports: the first party to miss the cache fills it, while the others wait."""
-    with open(__file__) as lock, event.install_listener("numba:compile", _Miss(lock, progress)):
+    with (
+        _ONE_THREAD_AT_A_TIME,
+        open(__file__) as lock,
+        event.install_listener("numba:compile", _Miss(lock, progress)),
+    ):
         yield
 
 

@@ -21,6 +21,7 @@ from veilshap.engines import Bits, Engine, concatenate, public
 from veilshap.errors import InputError
 from veilshap.stored.format import Header, Share
 from veilshap.stored.tags import TAG_BITS, tag
+from veilshap.trees.ensemble import Shapes
 from veilshap.trees.sharing import SecretModel, model_shapes
 from veilshap.trees.sizes import ModelSizes
 
@@ -49,7 +50,11 @@ def _tag_of(header_text: bytes, raw: Bits, r: Bits) -> Bits:
 
 
 def share_bits(sizes: ModelSizes) -> int:
-    return sum(prod(shape) for shape in model_shapes(sizes).values()) + 2 * TAG_BITS
+    return _share_bits(model_shapes(sizes))
+
+
+def _share_bits(shapes: Shapes) -> int:
+    return sum(prod(shape) for shape in shapes.values()) + 2 * TAG_BITS
 
 
 def store(engine: Engine, header: Header, raw: Mapping[str, Bits], me: int) -> Share:
@@ -73,17 +78,31 @@ def load(
 
     `names` are the run's parties. One that is no holder passes None.
     """
+    sizes = Header.model_validate_json(header_text).sizes
+    raw = load_bits(engine, header_text, model_shapes(sizes), names, own, me)
+    return SecretModel.of(engine, sizes, raw)
+
+
+def load_bits(
+    engine: Engine,
+    header_text: bytes,
+    shapes: Shapes,
+    names: Sequence[str],
+    own: Share | None,
+    me: int,
+) -> dict[str, Bits]:
+    """Any stored bits, like `load`. The `shapes` must not be a peer's word."""
     header = Header.model_validate_json(header_text)
     others = " or ".join(name for name in header.holders if name != names[me])
     # The header says where the tag lies, so the tag alone cannot vouch for it.
     checks.require("same stored header", own is None or own.header_text == header_text, others)
-    count, holders = share_bits(header.sizes), [names.index(name) for name in header.holders]
+    count, holders = _share_bits(shapes), [names.index(name) for name in header.holders]
     secret = _joined(engine, holders, count, _unpacked(own.bits, count) if own else None, me)
     flat, (r, claimed) = secret[: -2 * TAG_BITS], secret[-2 * TAG_BITS :].reshape(2, TAG_BITS)
     intact = engine.reveal(equal(_tag_of(header_text, flat, r), claimed), range(len(names)))
     checks.require("stored shares", bool(intact), others)
     raw, at = {}, 0
-    for name, shape in sorted(model_shapes(header.sizes).items()):
+    for name, shape in sorted(shapes.items()):
         raw[name] = flat[at : at + prod(shape)].reshape(*shape)
         at += prod(shape)
-    return SecretModel.of(engine, header.sizes, raw)
+    return raw

@@ -5,22 +5,17 @@ So no party can give two shards, or two attempts at one, different inputs.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
-from math import prod
 
 import numpy as np
 
 from veilshap.circuits.floats import Floats, input_floats
-from veilshap.circuits.logic import equal
-from veilshap.crypto import checks
 from veilshap.engines import Bits, Engine
 from veilshap.jobs.inputs import ModelFacts
 from veilshap.jobs.party import Party
 from veilshap.jobs.tasks.storing import keep_share
 from veilshap.net.network import Network
 from veilshap.stored.format import Share
-from veilshap.stored.shares import _joined, _tag_of, _unpacked
-from veilshap.stored.tags import TAG_BITS
+from veilshap.stored.shares import load_bits
 from veilshap.trees.chunking import even_slices
 from veilshap.trees.rows import Rows, patterns
 from veilshap.trees.sharing import SecretModel
@@ -33,18 +28,8 @@ class Sealed:
 
     def open(self, engine: Engine, network: Network) -> dict[str, Bits]:
         """The bits, if no party has changed its share or brought another."""
-        parties, names = range(len(network.names)), sorted(self.shapes)
-        ends = list(accumulate((prod(self.shapes[name]) for name in names), initial=0))
-        count = ends[-1] + 2 * TAG_BITS
-        secret = _joined(engine, parties, count, _unpacked(self.share.bits, count), network.me)
-        flat, (r, claimed) = secret[: ends[-1]], secret[ends[-1] :].reshape(2, TAG_BITS)
-        intact = engine.reveal(equal(_tag_of(self.share.header_text, flat, r), claimed), parties)
-        peers = " or ".join(channel.peer for channel in network.channels.values())
-        checks.require("stored shares", bool(intact), peers)
-        return {
-            name: flat[start:stop].reshape(*self.shapes[name])
-            for name, (start, stop) in zip(names, pairwise(ends), strict=True)
-        }
+        share = self.share
+        return load_bits(engine, share.header_text, self.shapes, network.names, share, network.me)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import as_completed, wait
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
@@ -27,6 +27,8 @@ from veilshap.trees.sharing import SecretModel
 
 ATTEMPTS = 3
 _REVOKING_SECONDS = 2.0
+# A peer's addresses can end up in an error message.
+_AddressText = Annotated[str, Field(pattern=r"^[\w.:%\[\]-]+$", max_length=300)]
 
 
 class Capacity(BaseModel, frozen=True, extra="forbid"):
@@ -35,7 +37,7 @@ class Capacity(BaseModel, frozen=True, extra="forbid"):
 
 
 class Offer(BaseModel, frozen=True, extra="forbid"):
-    contacts: tuple[tuple[str, str | None], ...] = Field(max_length=MOST_WORKERS)
+    contacts: tuple[tuple[str, _AddressText | None], ...] = Field(max_length=MOST_WORKERS)
 
 
 class Finished(BaseModel, frozen=True, extra="forbid"):
@@ -111,7 +113,8 @@ class Spreader:
             worker: cluster.call(worker, tickets.issue, party.job, party.name, self._hosts())
             for worker in cluster.workers()[: len(shards)]
         }
-        answers = {worker: _unless_fatal(call.result()) for worker, call in calls.items()}
+        wait(calls.values(), seat.timeout / 2)
+        answers = {at: _unless_fatal(call.result()) for at, call in calls.items() if call.done()}
         own = {worker: answer for worker, answer in answers.items() if isinstance(answer, Contact)}
         try:
             runs = [

@@ -1,7 +1,6 @@
 """A secret model, prepared once and applied to each batch of the data owner's rows."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +33,9 @@ class Batches(ABC):
         self.recipients = [self.job.number(name) for name in self.job.recipients]
         self.rows_done = 0
         self._inputs = inputs
+        # Python 3.11's cached_property would hold one lock for all runs, while it waits on a peer.
+        self._model: SecretModel | None = None
+        self._spreader: Spreader | None = None
         #: The rows of each party that gives a background.
         self.background: dict[str, Rows] = {}
         if inputs.shard:
@@ -77,9 +79,13 @@ class Batches(ABC):
         count = self.party.announce(owner, RowCount, own_count).rows
         return Rows(self.job.number(owner), count, values)
 
-    @cached_property
+    @property
     def model(self) -> SecretModel:
         """Shared on first use, once the first public sizes have passed their checks."""
+        self._model = self._model or self._share_model()
+        return self._model
+
+    def _share_model(self) -> SecretModel:
         self.party.progress("Sharing the model", 0, 1)
         engine, inputs, me = start_engine(self.party), self._inputs, self.party.network.me
         if inputs.shard:
@@ -105,10 +111,8 @@ class Batches(ABC):
             rows=rows.count,
         )
 
-    @cached_property
-    def _spreader(self) -> Spreader:
-        return Spreader(self.party, self._facts, self.model, self.background)
-
     def _compute_counted(self, rows: Rows) -> Result | None:
         self.rows_done += rows.count
-        return (self._spreader if self.party.cluster else self).compute(rows)
+        if self.party.cluster and not self._spreader:
+            self._spreader = Spreader(self.party, self._facts, self.model, self.background)
+        return (self._spreader or self).compute(rows)
