@@ -23,7 +23,7 @@ class NumberedWiring:
         wires = targets + sources
         markers = constant(2 * np.arange(sources) + 1, len(numbers) + 1)
         keys, layers = sort(concatenate([concatenate([zeros(1, targets), numbers]), markers], 1))
-        self._sources, self._targets = sources, targets
+        self._targets = targets
         self._sorting = Switches(wires, layers)
         self._markers_last = Switches(wires, partition(keys[0]))
         switches = concatenate([s.crossed for s in (*layers, *self._markers_last.layers)])

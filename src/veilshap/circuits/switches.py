@@ -77,8 +77,21 @@ def sort(keys: Bits) -> tuple[Bits, list[Layer]]:
 
     Also gives each layer's switches, with `crossed` shaped (pairs, ...).
     """
+    return _order_pairs(keys, _merge_exchange(keys.shape[1]))
+
+
+def sort_bitonic(keys: Bits) -> Bits:
+    """Sort keys that first fall and then rise, at any length (Batcher 1968)."""
+    count, pairs = keys.shape[1], []
+    for level in reversed(range((count - 1).bit_length())):
+        low = np.flatnonzero(np.arange(count - 2**level) >> level & 1 == 0)
+        pairs.append((low, low + 2**level))
+    return _order_pairs(keys, pairs)[0]
+
+
+def _order_pairs(keys: Bits, pairs: Sequence[Pairs]) -> tuple[Bits, list[Layer]]:
     rows, layers = keys.moveaxis(1, 0), []
-    for low, high in _merge_exchange(len(rows)):
+    for low, high in pairs:
         first, second = rows[low], rows[high]
         crossed = less(second.moveaxis(0, 1), first.moveaxis(0, 1))
         change = crossed[:, None] & (first ^ second)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilshap.circuits.floats import Floats, ieee, input_floats
+from veilshap.trees.chunking import even_slices
 from veilshap.trees.sharing import SecretModel
 
 
@@ -21,15 +22,18 @@ class Rows:
     def chunks(self, model: SecretModel, bits_per_row: int) -> Iterator[Floats]:
         """The rows as secrets (features, rows), in even chunks that fit the engine's memory."""
         sizes, engine = model.sizes, model.engine
-        fetched = (sizes.features + sizes.comparisons) * sizes.float_bits
-        most = max(1, engine.costs.chunk_bits // max(bits_per_row, fetched))
-        step = -(-self.count // -(-self.count // most))
         categorical = np.isin(np.arange(sizes.features), sizes.categorical)
-        for start in range(0, self.count, step):
-            shape, raw = (sizes.features, min(step, self.count - start)), None
+        for some in row_slices(model, self.count, bits_per_row):
+            shape, raw = (sizes.features, some.stop - some.start), None
             if self.values is not None:
-                raw = patterns(self.values[start : start + step], sizes.float_bits, categorical).T
+                raw = patterns(self.values[some], sizes.float_bits, categorical).T
             yield input_floats(engine, self.owner, sizes.float_bits, shape, raw)
+
+
+def row_slices(model: SecretModel, count: int, bits_per_row: int) -> list[slice]:
+    sizes = model.sizes
+    fetched = (sizes.features + sizes.comparisons) * sizes.float_bits
+    return even_slices(count, model.engine.costs.chunk_bits // max(bits_per_row, fetched))
 
 
 def patterns(

@@ -8,12 +8,12 @@ from math import erfc, sqrt
 import numpy as np
 from numpy.typing import NDArray
 
-from veilshap.circuits.integers import add, less, negate_where
-from veilshap.circuits.logic import equal, replaced, where
+from veilshap.circuits.integers import add, negate_where
+from veilshap.circuits.logic import equal, where
 from veilshap.circuits.numbers import constant
 from veilshap.circuits.scans import greatest, scan
 from veilshap.circuits.sums import total
-from veilshap.circuits.switches import sort
+from veilshap.circuits.switches import sort, sort_bitonic
 from veilshap.engines import Bits, concatenate, public
 
 
@@ -43,20 +43,11 @@ def wins(first: Bits, second: Bits) -> Bits:
 
 
 def _merge(first: Bits, second: Bits) -> Bits:
-    """Sorted keys as one sorted list, with a new lowest bit that is set for those of `second`.
-
-    One falling and one rising run are bitonic, at any length (Batcher 1968).
-    """
+    """Sorted keys as one sorted list, with a new lowest bit that is set for those of `second`."""
     n, m = first.shape[1], second.shape[1]
     keys = concatenate([first[:, np.arange(n)[::-1]], second], axis=1)
     marks = public(np.arange(n + m)[:, None] >= n).broadcast_to((1, *keys.shape[1:]))
-    rows = concatenate([marks, keys]).moveaxis(1, 0)
-    for level in reversed(range((n + m - 1).bit_length())):
-        low = np.flatnonzero(np.arange(n + m - 2**level) >> level & 1 == 0)
-        x, y = rows[low], rows[low + 2**level]
-        least = where(less(y.moveaxis(0, 1), x.moveaxis(0, 1))[:, None], y, x)
-        rows = replaced(rows, np.r_[low, low + 2**level], concatenate([least, least ^ x ^ y]))
-    return rows.moveaxis(0, 1)
+    return sort_bitonic(concatenate([marks, keys]))
 
 
 def gap_p_values(gaps: NDArray[np.float64], n: int, m: int) -> NDArray[np.float64]:
