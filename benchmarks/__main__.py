@@ -9,7 +9,7 @@ import typer
 
 from benchmarks.running import SETTINGS
 
-SUITES = ("gates", "xorshap", "shapes", "real", "peers")
+SUITES = ("gates", "xorshap", "shapes", "real", "training", "adult", "audit", "thesis", "peers")
 
 
 def main(
@@ -17,14 +17,15 @@ def main(
     setting: Annotated[list[str] | None, typer.Option(help="Such as 2-active. Repeatable.")] = None,
     data: Annotated[Path | None, typer.Option(help="The folder of public data sets.")] = None,
     peer_python: Annotated[Path, typer.Option(help="Has SPU and MPyC.")] = Path(sys.executable),
+    plots: Annotated[Path, typer.Option(help="Where the thesis's plots go.")] = Path("docs/images"),
 ) -> None:
     """Generate workloads, and print CPU seconds, wall time, bytes, rounds and peak memory."""
-    from benchmarks import explaining, gates, peers
+    from benchmarks import auditing, explaining, gates, peers, thesis, training
 
     if unknown := {*suites} - {*SUITES} | {*(setting or ())} - {*SETTINGS}:
         raise typer.BadParameter(f"unknown: {', '.join(sorted(unknown))}")
-    if "real" in suites and not data:
-        raise typer.BadParameter("the real models need --data")
+    if {"real", "adult"} & {*suites} and not data:
+        raise typer.BadParameter("real and adult need --data")
     settings = setting or SETTINGS
     with TemporaryDirectory() as name:
         folder = Path(name)
@@ -33,6 +34,10 @@ def main(
             "xorshap": lambda: explaining.xorshap(settings, folder),
             "shapes": lambda: explaining.shapes(settings, folder),
             "real": lambda: explaining.real(setting or ["3-active"], folder, data),
+            "training": lambda: training.run(settings, folder),
+            "adult": lambda: training.adult(setting or ["3-passive"], folder, data),
+            "audit": lambda: auditing.run(data and data / "paper"),
+            "thesis": lambda: thesis.run(folder, plots),
             "peers": lambda: peers.run(peer_python, folder),
         }
         for suite in suites:
