@@ -155,17 +155,28 @@ def test_a_job_large_enough_for_packed_triples():
     assert_close(*use("2-active", model_of(2, 12, leaves=100), 100, task="predict"))
 
 
-@pytest.mark.parametrize("setting", ["2-passive", "3-active"])
-@pytest.mark.parametrize("tabled", [True, False])
-def test_extrapolating_over_chunks_and_parts(setting, tabled, monkeypatch):
-    """Small chunks give a small job the many repeats of a large one."""
-    parties, security = setting.split("-")
-    for engine in (protocol(int(parties), security), type(metered(int(parties), security))):
-        monkeypatch.setattr(engine, "costs", replace(engine.costs, chunk_bits=2**17))
-    monkeypatch.setattr(estimating, "_LARGE_MODEL", 0)
+@pytest.mark.parametrize("setting", SETTINGS)
+@pytest.mark.parametrize(("rows", "background", "tabled"), [(4000, 8000, True), (2, 24_000, False)])
+def test_extrapolating_matches_a_count_in_full(setting, rows, background, tabled, monkeypatch):
+    """These jobs of several parts and chunks would take too long to run."""
     if not tabled:
         monkeypatch.setattr(choice, "STORED_BITS", 0)
-    assert_close(*use(setting, model_of(6, 3, classes=3), 70 if tabled else 2, 300))
+    fewer = {"2-active": 16, "2-passive": 2}.get(setting, 1)
+    rows, background = max(2, rows // fewer), background // fewer
+    job = job_of(setting, "explain", background="bob")
+    sizes = Outline(trees=45, depth=4, outputs=3).sizes(job)
+    full = estimating._use(job, sizes, rows, 0, [Rows(1, background, None)], in_full=True)
+    found = estimating.estimate_use(job, sizes, rows, background)
+    assert found.bytes_sent != full.bytes_sent
+    assert_close(found, (full.bytes_sent, full.rounds))
+
+
+def test_extrapolating_matches_a_real_run(monkeypatch):
+    """Small chunks give a small job the many repeats of a large one."""
+    for engine in (protocol(3, "active"), type(metered(3, "active"))):
+        monkeypatch.setattr(engine, "costs", replace(engine.costs, chunk_bits=2**17))
+    monkeypatch.setattr(estimating, "_LARGE_MODEL", 0)
+    assert_close(*use("3-active", model_of(6, 3, classes=3), 70, 300))
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,8 @@ from veilshap.trees.sizes import ModelSizes
 
 # From this many conditions in all, what a model's parts share is too little to matter.
 _LARGE_MODEL = 2**13
+# Two parties end with unused stock, which only a count in full finds. From here it is under 5%.
+_LARGE_RUN_BYTES = {"passive": 1e9, "active": 3e9}
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,21 @@ def estimate_use(
         raise InputError("only a tree from `veilshap train` has leaf support")
     counts = _shared_out(background, job.givers().get("background", ()))
     owners = [(job.number(name), count, None) for name, count in counts.items()]
-    run = partial(_use, job, sizes, rows, reference)
+    found = _extrapolated(job, sizes, rows, owners, reference)
+    if len(job.parties) == 3 or found.bytes_sent >= _LARGE_RUN_BYTES[job.security]:
+        return found
+    return _use(job, sizes, rows, reference, [Rows(*owner) for owner in owners], in_full=True)
+
+
+def _extrapolated(
+    job: ModelJob,
+    sizes: ModelSizes,
+    rows: int,
+    owners: Sequence[tuple[int, int, None]],
+    reference: int,
+) -> Estimate:
+    background = sum(count for _, count, _ in owners)
+    run = partial(_use, job, sizes, rows, reference, in_full=False)
     if not (background and isinstance(job, ExplainJob) and job.method == "exact") or reference:
         return run([Rows(*owner) for owner in owners])
     if prefers_tables(sizes, rows, background):
@@ -82,10 +98,16 @@ def estimate_use(
 
 
 def _use(
-    job: ModelJob, sizes: ModelSizes, rows: int, reference: int, background: Sequence[Rows]
+    job: ModelJob,
+    sizes: ModelSizes,
+    rows: int,
+    reference: int,
+    background: Sequence[Rows],
+    *,
+    in_full: bool,
 ) -> Estimate:
     engine, copies = _connected(job, sizes), 1
-    if sizes.all_leaves * sizes.slots >= _LARGE_MODEL and not reference:
+    if sizes.all_leaves * sizes.slots >= _LARGE_MODEL and not (reference or in_full):
         copies = sizes.outputs * sizes.parts
     part = sizes if copies == 1 else sizes.model_copy(update={"outputs": 1, "parts": 1})
     with engine.meter.counting(1, copies):
@@ -94,7 +116,7 @@ def _use(
             model = shares.load(engine, text, job.names, None, 0)
         else:
             model = share_model(engine, job.number(job.model[0]), part, None)
-        data = _Extrapolated(job.number(job.data), rows, None)
+        data = (Rows if in_full else _Extrapolated)(job.number(job.data), rows, None)
         to = [job.number(name) for name in job.recipients]
         if isinstance(job, ExplainJob):
             _explain(job, _choosing_as(sizes, model), data, background, reference, to)
