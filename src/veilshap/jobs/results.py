@@ -97,6 +97,7 @@ class Receipt(BaseModel, frozen=True):
     parties: dict[str, str] = Field(description="The SHA-256 fingerprint of each certificate.")
     model_owner: str
     model_fingerprint: str | None = None
+    model_origin: str | None = None
     data_owner: str
     recipients: tuple[str, ...]
     model_sizes: ModelSizes

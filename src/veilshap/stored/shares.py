@@ -23,7 +23,6 @@ from veilshap.stored.format import Header, Share
 from veilshap.stored.tags import TAG_BITS, tag
 from veilshap.trees.ensemble import Shapes
 from veilshap.trees.sharing import SecretModel, model_shapes
-from veilshap.trees.sizes import ModelSizes
 
 #: A forged tag gets likelier with the length. Up to here its chance is below 2^-40.
 MOST_BITS = 10**9
@@ -47,10 +46,6 @@ def _joined(
 
 def _tag_of(header_text: bytes, raw: Bits, r: Bits) -> Bits:
     return tag(concatenate([public(_unpacked(digest("share header", header_text), 256)), raw]), r)
-
-
-def share_bits(sizes: ModelSizes) -> int:
-    return _share_bits(model_shapes(sizes))
 
 
 def _share_bits(shapes: Shapes) -> int:

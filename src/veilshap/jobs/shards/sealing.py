@@ -17,7 +17,7 @@ from veilshap.net.network import Network
 from veilshap.stored.format import Share
 from veilshap.stored.shares import load_bits
 from veilshap.trees.chunking import even_slices
-from veilshap.trees.rows import Rows, patterns
+from veilshap.trees.rows import Rows, patterns, row_slices
 from veilshap.trees.sharing import SecretModel
 
 
@@ -55,12 +55,9 @@ class SealedRows(Rows):
         return cls(party.job.number(owner), count, None, blocks, party.network)
 
     def chunks(self, model: SecretModel, bits_per_row: int) -> Iterator[Floats]:
-        sizes = model.sizes
-        fetched = (sizes.features + sizes.comparisons) * sizes.float_bits
-        most = model.engine.costs.chunk_bits // max(bits_per_row, fetched)
         for block in self.blocks:
             codes, missing = Floats(**block.open(model.engine, self.network))
-            for some in even_slices(missing.shape[1], most):
+            for some in row_slices(model, missing.shape[1], bits_per_row):
                 yield Floats(codes[:, :, some], missing[:, some])
 
 

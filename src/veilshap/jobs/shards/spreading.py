@@ -17,7 +17,7 @@ from veilshap.errors import CheatingDetected, InputError, PeerLost, VeilshapErro
 from veilshap.jobs.inputs import Inputs, ModelFacts
 from veilshap.jobs.job import Contact, Job
 from veilshap.jobs.party import Party
-from veilshap.jobs.results import Outcome, Result
+from veilshap.jobs.results import Outcome, Receipt, Result
 from veilshap.jobs.shards import tickets
 from veilshap.jobs.shards.cluster import MOST_WORKERS
 from veilshap.jobs.shards.sealing import Sealer, Shard
@@ -58,8 +58,8 @@ class Spreader:
         }
         self._expected_rows = 0
 
-    def compute(self, rows: Rows) -> Result | None:
-        """One batch's result, at its recipients."""
+    def compute(self, rows: Rows, receipt: Receipt) -> Result | None:
+        """One batch's result, at its recipients. `receipt` is the main run's."""
         self._expected_rows = self._expected_rows or rows.count
         count = min(self._lanes(), rows.count)
         common = Shard(self._facts, self._model, self._background, (), self._expected_rows)
@@ -70,13 +70,9 @@ class Spreader:
         results = [outcome.result for outcome in self._run(shards) if outcome.result]
         if not results:
             return None
-        party, whole = self._party, Result.joined(results)
-        main_run = {
-            "job_digest": party.job.digest().hex(),
-            "run_id": party.network.run_id.hex(),
-            "parties": party.job.fingerprints(),
-            "shard_run_ids": tuple(result.receipt.run_id for result in results),
-        }
+        whole = Result.joined(results)
+        main_run = receipt.model_dump(include={"job_digest", "run_id", "parties", "model_origin"})
+        main_run["shard_run_ids"] = tuple(result.receipt.run_id for result in results)
         return replace(whole, receipt=whole.receipt.model_copy(update=main_run))
 
     def _lanes(self) -> int:

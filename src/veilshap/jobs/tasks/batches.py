@@ -14,6 +14,7 @@ from veilshap.jobs.results import Receipt, Result
 from veilshap.jobs.shards.sealing import SealedRows
 from veilshap.jobs.shards.spreading import Spreader
 from veilshap.jobs.tasks.storing import announce_model, announce_stored, start_engine
+from veilshap.stored.format import Header
 from veilshap.stored.shares import load
 from veilshap.trees.rows import Rows
 from veilshap.trees.sharing import SecretModel, share_model
@@ -38,10 +39,12 @@ class Batches(ABC):
         self._spreader: Spreader | None = None
         #: The rows of each party that gives a background.
         self.background: dict[str, Rows] = {}
+        self._origin: str | None = None
         if inputs.shard:
             facts = inputs.shard.facts
         elif self.job.fingerprint:
             facts, self._header_text = announce_stored(party, self.job, inputs.share)
+            self._origin = Header.model_validate_json(self._header_text).origin
         else:
             facts = announce_model(party, self.job.model[0], inputs.model)
         self._facts, self.schema, self.sizes = facts, facts.layout, facts.sizes
@@ -105,6 +108,7 @@ class Batches(ABC):
             parties=self.job.fingerprints(),
             model_owner=" and ".join(self.job.model),
             model_fingerprint=self.job.fingerprint,
+            model_origin=self._origin,
             data_owner=self.job.data,
             recipients=self.job.recipients,
             model_sizes=self.sizes,
@@ -113,6 +117,8 @@ class Batches(ABC):
 
     def _compute_counted(self, rows: Rows) -> Result | None:
         self.rows_done += rows.count
-        if self.party.cluster and not self._spreader:
+        if not self.party.cluster:
+            return self.compute(rows)
+        if not self._spreader:
             self._spreader = Spreader(self.party, self._facts, self.model, self.background)
-        return (self._spreader or self).compute(rows)
+        return self._spreader.compute(rows, self.receipt(rows))
