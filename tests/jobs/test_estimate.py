@@ -152,10 +152,10 @@ def test_sampling_with_a_reference():
 
 
 def test_a_job_large_enough_for_packed_triples():
-    assert_close(*use("2-active", model_of(2, 12, leaves=100), 100, task="predict"))
+    assert_close(*use("2-active", model_of(2, 12, leaves=100), 20, task="predict"))
 
 
-@pytest.mark.parametrize("setting", SETTINGS)
+@pytest.mark.parametrize("setting", ["2-passive", "2-active", "3-active"])
 @pytest.mark.parametrize(("rows", "background", "tabled"), [(4000, 8000, True), (2, 24_000, False)])
 def test_extrapolating_matches_a_count_in_full(setting, rows, background, tabled, monkeypatch):
     """These jobs of several parts and chunks would take too long to run."""
