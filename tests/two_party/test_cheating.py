@@ -162,7 +162,7 @@ def test_a_false_product_of_own_bits(error, honest, most_pending):
             lie_in_inputs(x.engine, plane)
         return engine.reveal(x & y, [honest])
 
-    with patch.object(quicksilver, "_MOST_PENDING_WORDS", most_pending):
+    with patch.object(quicksilver, "MOST_PENDING_WORDS", most_pending):
         result = needs_check(PROOF, against(honest, body), honest)[honest]
     assert np.array_equal(pack_lanes(result ^ (X & Y)), plane)
 

@@ -66,7 +66,7 @@ def check_products(protocol, shapes):
 
 
 def test_passive_products_in_several_batches():
-    with patch.object(passive, "_BATCH_WORDS", 2):
+    with patch.object(passive, "BATCH_WORDS", 2):
         check_products(PassiveEngine, [(5, 9, 4, 129), (2, 50, 7, 64), (3, 1, 200, 5)])
 
 
@@ -110,9 +110,9 @@ def test_gates_across_batches(protocol, size):
         return engine.reveal(pack(((a & b) | own)[None]).unpack()[0], [0])
 
     with (
-        patch.object(active, "_BATCH_WORDS", 100),
-        patch.object(passive, "_BATCH_WORDS", 100),
-        patch.object(quicksilver, "_MOST_PENDING_WORDS", 100),
+        patch.object(active, "BATCH_WORDS", 100),
+        patch.object(passive, "BATCH_WORDS", 100),
+        patch.object(quicksilver, "MOST_PENDING_WORDS", 100),
     ):
         seen, unseen = run(protocol, body)
     assert np.array_equal(seen, y | y[::-1])

@@ -6,10 +6,10 @@ from veilshap.errors import InputError
 from veilshap.jobs.job import Job
 from veilshap.trees.sizes import (
     COMPLETE_DEPTH,
-    PART_CONDITIONS,
     ModelSizes,
-    _refuse_past_limits,
-    _rounded_up,
+    checked_sizes,
+    padded_complete,
+    padded_sparse,
 )
 
 _SHALLOW = f"--trees and --depth for trees up to depth {COMPLETE_DEPTH}"
@@ -34,16 +34,11 @@ class Outline:
         if self.depth and self.depth > COMPLETE_DEPTH:
             raise InputError(f"for trees deeper than {COMPLETE_DEPTH}, give {_DEEP} instead")
         if self.trees and self.depth and not deep:
-            slots = self.depth
-            _refuse_past_limits(outputs * self.trees << slots, slots)
-            parts = -(-self.trees // (PART_CONDITIONS // (slots << slots)))
-            trees = -(-self.trees // parts)
-            leaves, comparisons = trees << slots, (trees << slots) - trees
+            parts, leaves, slots = padded_complete(outputs, self.trees, self.depth)
+            comparisons = leaves - (leaves >> slots)
         elif self.leaves and self.path_features and not (self.trees or self.depth):
-            slots = min(len(job.features), self.path_features + self.path_features % 2)
-            _refuse_past_limits(outputs * self.leaves, slots)
-            parts = -(-_rounded_up(self.leaves, 4) * slots // PART_CONDITIONS)
-            leaves = -(-_rounded_up(self.leaves, 4) // parts)
+            shape = self.leaves, self.path_features, len(job.features)
+            parts, leaves, slots = padded_sparse(outputs, *shape)
             comparisons = 1 << (min(self.comparisons or leaves, 2 * leaves) - 1).bit_length()
         else:
             raise InputError(
@@ -51,7 +46,7 @@ class Outline:
                 f"{_DEEP} for deeper ones."
             )
         categories = job.columns().categories
-        return ModelSizes(
+        return checked_sizes(
             features=len(job.features),
             float_bits=64 if self.float64 else 32,
             categorical=tuple(i for i, labels in enumerate(categories) if labels is not None),

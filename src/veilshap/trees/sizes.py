@@ -104,12 +104,28 @@ def _refuse_past_limits(leaves: int, slots: int) -> None:
         )
 
 
+def padded_complete(outputs: int, trees: int, depth: int) -> tuple[int, int, int]:
+    """The parts, the leaves of each and their slots, for an output's trees."""
+    _refuse_past_limits(outputs * trees << depth, depth)
+    parts = -(-trees // (PART_CONDITIONS // (depth << depth)))
+    return parts, -(-trees // parts) << depth, depth
+
+
+def padded_sparse(outputs: int, leaves: int, distinct: int, features: int) -> tuple[int, int, int]:
+    """The same for an output's leaves, with up to `distinct` features on a path."""
+    slots = min(features, distinct + distinct % 2)
+    _refuse_past_limits(outputs * leaves, slots)
+    leaves = _rounded_up(leaves, 4)
+    parts = -(-leaves * slots // PART_CONDITIONS)
+    return parts, -(-leaves // parts), slots
+
+
 def sparse_parts(model: Model, output: int, leaves: int, parts: int) -> list[list[Rule]]:
     rules = [merged(rule) for tree in model.trees[output] for rule in rules_of(tree)]
     return [rules[part * leaves : (part + 1) * leaves] for part in range(parts)]
 
 
-def _checked(**sizes: Any) -> ModelSizes:
+def checked_sizes(**sizes: Any) -> ModelSizes:
     try:
         return ModelSizes(**sizes)
     except ValidationError as error:
@@ -133,25 +149,19 @@ def measure(model: Model) -> ModelSizes:
         raise InputError(f"the model has a leaf value that is not a number below {MAX_VALUE:.0e}")
     depth, distinct = _shape(model)
     if complete := depth <= COMPLETE_DEPTH:
-        slots, trees = max(1, depth), max(1, *(len(trees) for trees in model.trees))
-        _refuse_past_limits(len(model.trees) * trees << slots, slots)
-        parts = -(-trees // (PART_CONDITIONS // (slots << slots)))
-        leaves = -(-trees // parts) << slots
+        trees = max(1, *(len(trees) for trees in model.trees))
+        parts, leaves, slots = padded_complete(len(model.trees), trees, max(1, depth))
         comparisons = leaves - (leaves >> slots)
     else:
-        slots = min(features, distinct + distinct % 2)
         most = max(sum(int(np.sum(tree.left < 0)) for tree in trees) for trees in model.trees)
-        _refuse_past_limits(len(model.trees) * most, slots)
-        most = _rounded_up(most, 4)
-        parts = -(-most * slots // PART_CONDITIONS)
-        leaves = -(-most // parts)
+        parts, leaves, slots = padded_sparse(len(model.trees), most, distinct, features)
         used = max(
             len(comparisons_of(rules))
             for output in range(len(model.trees))
             for rules in sparse_parts(model, output, leaves, parts)
         )
         comparisons = 1 << (used - 1).bit_length()
-    return _checked(
+    return checked_sizes(
         features=features,
         float_bits=schema.float_bits,
         categorical=tuple(i for i, labels in enumerate(schema.categories) if labels is not None),

@@ -83,7 +83,7 @@ class Passive(_OnTransfers):
         super().__init__(checked=False)
         self.solos = [Solo(self) for _ in _BOTH]
         self._triples = _Supply(
-            self.meter, lambda words: self._extend(2 * words), least=64, most=passive._BATCH_WORDS
+            self.meter, lambda words: self._extend(2 * words), least=64, most=passive.BATCH_WORDS
         )
 
     def charge_gates(self, words: int) -> None:
@@ -91,7 +91,7 @@ class Passive(_OnTransfers):
         self.meter.exchange(2 * WORD_BYTES * words)
 
     def charge_product(self, left: Bits, right: Vectors) -> bool:
-        rounds = ceil(left.size / (64 * passive._BATCH_WORDS))
+        rounds = ceil(left.size / (64 * passive.BATCH_WORDS))
         for party in _BOTH:
             if left.engine is not self.solo(1 - party) and right.engine is not self.solo(party):
                 self.transfers[party].take(len(left.words))
@@ -119,7 +119,7 @@ class _Proving(Solo):
     def charge_gates(self, words: int) -> None:
         self.charge_input(words)
         self._unproven += words
-        while self._unproven >= quicksilver._MOST_PENDING_WORDS:
+        while self._unproven >= quicksilver.MOST_PENDING_WORDS:
             self.prove()
 
     def charge_unpacking(self, vectors: int, width: int) -> None:
@@ -130,7 +130,7 @@ class _Proving(Solo):
 
     def prove(self) -> None:
         if self._unproven:
-            self._unproven = max(0, self._unproven - quicksilver._MOST_PENDING_WORDS)
+            self._unproven = max(0, self._unproven - quicksilver.MOST_PENDING_WORDS)
             self._transfers.take(2)
             self.meter.commit_and_open()
             self.meter.send(2 * _ELEMENT_BYTES)
@@ -144,14 +144,14 @@ class Active(_OnTransfers):
         super().__init__(checked=True)
         meter, extension = self.meter, LPN.n - LPN.k
         self.solos = self._provers = [_Proving(self, owner) for owner in _BOTH]
-        self._triples = _Supply(meter, self._make_triples, least=64, most=active._BATCH_WORDS)
+        self._triples = _Supply(meter, self._make_triples, least=64, most=active.BATCH_WORDS)
         self._elements = _Supply(meter, self._make_elements, least=extension, most=extension)
         self._packed_triples = cache(self._packed_supply)
-        self._to_lose = SETUP_BYTES / router._AND_BYTES
+        self._to_lose = SETUP_BYTES / router.AND_BYTES
         self._has_elements = self._opened_packed = False
 
     def charge_gates(self, words: int) -> None:
-        for batch in spans(words, active._BATCH_WORDS):
+        for batch in spans(words, active.BATCH_WORDS):
             self._triples.take(batch.stop - batch.start)
             self.meter.exchange(2 * WORD_BYTES * (batch.stop - batch.start))
 
@@ -258,7 +258,7 @@ def _prices(shape: Sequence[int], width: int, choosers: int) -> tuple[float, flo
     most = most_triples(packed.element_count(width))
     bucket = bucket_size(min(batch * m * k, most), lanes=1)
     return (
-        batch * k * router._by_gates(m, width) + 2 * router._ROUND,
-        batch * k * router._by_condensing(m, width, choosers) + 6 * router._ROUND,
-        batch * k * router._by_triples(m, width, choosers, bucket) + 3 * router._ROUND,
+        batch * k * router.by_gates(m, width) + 2 * router.ROUND,
+        batch * k * router.by_condensing(m, width, choosers) + 6 * router.ROUND,
+        batch * k * router.by_triples(m, width, choosers, bucket) + 3 * router.ROUND,
     )

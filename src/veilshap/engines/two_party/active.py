@@ -28,7 +28,7 @@ from veilshap.jit import kernel, reads, writes
 from veilshap.net.network import Network
 from veilshap.ot import spans
 
-_BATCH_WORDS = 3 * 2**12
+BATCH_WORDS = 3 * 2**12
 
 
 class ActiveEngine(Engine):
@@ -38,7 +38,7 @@ class ActiveEngine(Engine):
         self._session = Session(network)
         self.one = self._session.one
         self._solos = [ProvingEngine(self, self._session, owner) for owner in range(2)]
-        self._triples = Stock(partial(make_triples, self._session), least=64, most=_BATCH_WORDS)
+        self._triples = Stock(partial(make_triples, self._session), least=64, most=BATCH_WORDS)
         self._router = Router(self._session)
 
     def solo(self, owner: int) -> Engine:
@@ -81,7 +81,7 @@ class ActiveEngine(Engine):
     def _and(self, x: Words, y: Words) -> Words:
         z = np.empty(x.shape, U)
         with self._session.step():
-            for batch in spans(len(x), _BATCH_WORDS):
+            for batch in spans(len(x), BATCH_WORDS):
                 self._multiply(x[batch], y[batch], z[batch])
         return z
 

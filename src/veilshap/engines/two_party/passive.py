@@ -23,7 +23,7 @@ from veilshap.ot import other_party, spans
 from veilshap.ot.products import PIECE_BLOCKS, Multiplier, Products
 from veilshap.ot.softspoken import Extension
 
-_BATCH_WORDS = 2**15
+BATCH_WORDS = 2**15
 _BATCH_BYTES = 2**26
 
 
@@ -39,7 +39,7 @@ class PassiveEngine(Engine):
         self._extension = Extension(network, checked=False)
         self._multiplier = Multiplier(network, self._extension.delta)
         self._ots = [ot_stock(self._extension.extend, choosing=p == self._me) for p in range(2)]
-        self._triples = Stock(self._make_triples, least=64, most=_BATCH_WORDS)
+        self._triples = Stock(self._make_triples, least=64, most=BATCH_WORDS)
 
     def solo(self, owner: int) -> Engine:
         return self._solos[owner]
@@ -61,7 +61,7 @@ class PassiveEngine(Engine):
         bits, vectors = self.adopt(left), self.adopt_vectors(right)
         batch, m, k = left.shape
         product = np.zeros((batch, m, word_count(right.width)), U)
-        most = min(64 * _BATCH_WORDS, 8 * _BATCH_BYTES // max(1, right.width))
+        most = min(64 * BATCH_WORDS, 8 * _BATCH_BYTES // max(1, right.width))
         for part in spans(batch, max(1, most // (m * k))):
             for rows in spans(m, max(1, most // k)):
                 product[part, rows] = self._multiply(bits[part, rows], vectors[part], choosers)
@@ -116,7 +116,7 @@ class PassiveEngine(Engine):
     def _make_triples(self, count: int) -> Sequence[Words]:
         """a is our choice and b the sum of our two pads, so the pads share both cross terms."""
         a, zero, one, chosen = np.empty((4, count), U)
-        for batch in spans(count, _BATCH_WORDS):
+        for batch in spans(count, BATCH_WORDS):
             macs, keys = self._extension.lend(batch.stop - batch.start)
             a[batch] = macs[:, 0]
             for piece in spans(len(macs), PIECE_BLOCKS // 64):

@@ -34,7 +34,7 @@ from veilshap.ot import spans
 PROOF = "one-party AND proof"
 
 # The prover keeps 2 KB for each pending word.
-_MOST_PENDING_WORDS = 2**14
+MOST_PENDING_WORDS = 2**14
 
 
 class ProvingEngine(Engine):
@@ -127,7 +127,7 @@ class ProvingEngine(Engine):
             _verifier_terms(a, b, c, self._session.extension.delta, terms)
         self._pending.append(terms)
         self._pending_words += len(a) // 64
-        if self._pending_words >= _MOST_PENDING_WORDS:
+        if self._pending_words >= MOST_PENDING_WORDS:
             self.check()
 
     def _reveal(self, words: Words, to: Sequence[int]) -> Words | None:

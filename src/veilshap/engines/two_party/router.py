@@ -14,41 +14,41 @@ from veilshap.engines.vectors import Vectors
 from veilshap.ot.softspoken import BYTES_PER_OT
 
 # Prices are bytes sent by both parties, in units of an AND's.
-_AND_BYTES = 143
-_UNPACK = (2 * BYTES_PER_OT + 1 / 4) / _AND_BYTES
+AND_BYTES = 143
+_UNPACK = (2 * BYTES_PER_OT + 1 / 4) / AND_BYTES
 _VOLE_BYTES = 7
-_ROUND = 1000
+ROUND = 1000
 
 
-def _by_gates(m: int, width: int) -> float:
+def by_gates(m: int, width: int) -> float:
     """This and the next two are prices for one vector and its m rows."""
     return (m + _UNPACK) * width
 
 
-def _by_condensing(m: int, width: int, choosers: int) -> float:
+def by_condensing(m: int, width: int, choosers: int) -> float:
     each = choosers * (BYTES_PER_OT + packed.used_bytes(width))
-    return (m + condensing.SPARE_BITS) * each / _AND_BYTES
+    return (m + condensing.SPARE_BITS) * each / AND_BYTES
 
 
-def _by_triples(m: int, width: int, choosers: int, bucket: int) -> float:
+def by_triples(m: int, width: int, choosers: int, bucket: int) -> float:
     elements = packed.element_count(width)
     each = choosers * (BYTES_PER_OT + 32 * elements) + (32 + _VOLE_BYTES) * elements
-    return m * bucket * each / _AND_BYTES
+    return m * bucket * each / AND_BYTES
 
 
 @dataclass(frozen=True)
 class ActiveCosts(Costs):
     """The fields are those of a vector that many rows select. `matmul` is right for any m."""
 
-    round: float = _ROUND
-    left_bit: float = 2 * (BYTES_PER_OT + 8) / _AND_BYTES
-    product_bit: float = 1 / 2 / _AND_BYTES
+    round: float = ROUND
+    left_bit: float = 2 * (BYTES_PER_OT + 8) / AND_BYTES
+    product_bit: float = 1 / 2 / AND_BYTES
     output_bit: float = _UNPACK
     chunk_bits: int = 2**23
 
     def matmul(self, m: int, k: int, width: int) -> float:
-        condensed, tripled = _by_condensing(m, width, 2), _by_triples(m, width, 2, USUAL_BUCKET)
-        return k * min(_by_gates(m, width), condensed, tripled) + m * width * self.output_bit
+        condensed, tripled = by_condensing(m, width, 2), by_triples(m, width, 2, USUAL_BUCKET)
+        return k * min(by_gates(m, width), condensed, tripled) + m * width * self.output_bit
 
 
 class Router:
@@ -56,16 +56,16 @@ class Router:
         self._session = session
         self._triples = PackedTriples(session)
         # Packed triples are set up once their lack has cost as much as the set-up does.
-        self._to_lose = SETUP_BYTES / _AND_BYTES
+        self._to_lose = SETUP_BYTES / AND_BYTES
 
     def multiply(self, left: Bits, right: Vectors, choosers: tuple[int, ...]) -> Words | None:
         """None where plain ANDs are the cheapest."""
         (batch, m, k), width = left.shape, right.width
         engine = right.engine.joint
         bucket = bucket_size(min(left.size, most_triples(packed.element_count(width))), lanes=1)
-        gates = batch * k * _by_gates(m, width) + 2 * _ROUND
-        condensed = batch * k * _by_condensing(m, width, len(choosers)) + 6 * _ROUND
-        tripled = batch * k * _by_triples(m, width, len(choosers), bucket) + 3 * _ROUND
+        gates = batch * k * by_gates(m, width) + 2 * ROUND
+        condensed = batch * k * by_condensing(m, width, len(choosers)) + 6 * ROUND
+        tripled = batch * k * by_triples(m, width, len(choosers), bucket) + 3 * ROUND
 
         loss = min(gates, condensed) - tripled
         self._to_lose -= max(0, loss)
