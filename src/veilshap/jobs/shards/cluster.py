@@ -46,7 +46,7 @@ class Scale:
             option = "--scheduler" if workers is None else "--workers"
             raise InputError(f"{obstacle}: leave out {option}")
         if find_spec("distributed") is None:
-            raise InputError('a cluster needs Dask: pip install "veilshap[dask]"')
+            raise InputError("a cluster needs Dask: pip install distributed")
         return cls(workers and int(workers), scheduler)
 
 
