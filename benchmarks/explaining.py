@@ -85,10 +85,10 @@ def shapes(settings: Sequence[str], folder: Path) -> None:
         (1000, 20, 3, 10),
         (5000, 100, 1, 10),
         (100, 20, 3, 1000),
-        (10, 2, 12, 10),
+        (10, 1, 8, 10),
     ]:
         model, table = generated(trees, depth, features)
-        work = f"{rows:,} rows, {trees} trees of depth {depth}, {features:,} features"
+        work = f"{rows:,} x {features:,}, trees: {trees} of depth {depth}"
         explain(work, model, table[:rows], None, settings, folder)
 
 
