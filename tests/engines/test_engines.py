@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-
 from support.engines import SETTINGS, run_on
+
 from veilshap.engines import matmul, pack, public
 
 PRODUCTS = [(3, 5, 4, 136), (7, 1, 1, 700), (2, 70, 9, 3), (1, 1, 1, 1)]

@@ -1,6 +1,7 @@
 """Runs one test body on every engine."""
 
 from support.parties import run_parties
+
 from veilshap.engines import ClearEngine, protocol
 
 SETTINGS = ["clear", "2-passive", "2-active", "3-passive", "3-active"]
