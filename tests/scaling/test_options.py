@@ -36,7 +36,7 @@ def test_refusals(tmp_path, options, changes, words):
 
 def test_without_dask_the_error_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setattr(cluster, "find_spec", lambda name: None)
-    with pytest.raises(veilshap.InputError, match=r'pip install "veilshap\[dask\]"'):
+    with pytest.raises(veilshap.InputError, match="pip install distributed"):
         connect(tmp_path, {"workers": 2})
 
 
