@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from veilshap.errors import InputError, PeerLost
+from veilshap.errors import CheatingDetected, InputError, PeerLost
 from veilshap.net.agreement import compare_terms
 from veilshap.net.identity import Identity
 from veilshap.net.meeting import Address, Meeting, Member, callers, listen
@@ -16,7 +16,15 @@ from veilshap.net.meeting import Address, Meeting, Member, callers, listen
 NAMES = ("alice", "bob", "carol")
 
 
-def meet(body, *, hidden=0, terms=({}, {}, {}), present=(0, 1, 2), timeouts=(30, 30, 30)):
+def meet(
+    body,
+    *,
+    hidden=0,
+    terms=({}, {}, {}),
+    present=(0, 1, 2),
+    timeouts=(30, 30, 30),
+    greeting=compare_terms,
+):
     """Party `hidden` accepts no connections. The parties start in the order of `present`."""
     identities = [Identity.create(name, timedelta(days=1)) for name in NAMES]
     listeners = [listen(Address("127.0.0.1", 0)) for _ in NAMES]
@@ -27,7 +35,7 @@ def meet(body, *, hidden=0, terms=({}, {}, {}), present=(0, 1, 2), timeouts=(30,
 
     def party(me):
         time.sleep(0.05 * present.index(me))
-        greet = partial(compare_terms, terms=terms[me])
+        greet = partial(greeting, terms=terms[me])
         meeting = Meeting(members, me, identities[me], greet, timeouts[me])
         network = meeting.hold(listeners[me] if callers(members, me) else None, lambda line: None)
         try:
@@ -65,6 +73,18 @@ def test_all_three_learn_which_field_differs():
     errors = meet(lambda network: None, terms=terms)
     assert all(isinstance(e, InputError) and '"security"' in str(e) for e in errors)
     assert all("carol" in str(error) for error in errors[:2])
+
+
+def test_a_failed_check_is_not_hidden_by_an_earlier_loss():
+    def greeting(channel, terms):
+        if terms and channel.peer == "bob":
+            raise PeerLost("bob left")
+        if terms:
+            time.sleep(0.3)
+            raise CheatingDetected("well-formed announcement", channel.peer)
+
+    alice, *_ = meet(lambda network: None, terms=({"wary": True}, {}, {}), greeting=greeting)
+    assert isinstance(alice, CheatingDetected)
 
 
 def test_the_absent_party_is_named():

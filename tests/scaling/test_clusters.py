@@ -1,13 +1,17 @@
 """Real jobs whose parties each have a real cluster."""
 
 import json
+import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 from support import clusters
 from support.organisations import Organisations, example, expected_values
+from support.processes import wait_until
 
 import veilshap
 from veilshap.jobs import tasks
@@ -32,7 +36,7 @@ def clients(running):
     return running
 
 
-def play(organisations, clients, stored=None):
+def play(organisations, clients, stored=None, timeout=20):
     """Each party's outcome or error. A party that has no client runs without a cluster."""
     model, rows, background = example()
     given = {"lender": {"model": model}, "clinic": {"data": rows}, "helper": {}}
@@ -44,7 +48,7 @@ def play(organisations, clients, stored=None):
     def party(name):
         scheduler = clients[name].scheduler.address if name in clients else None
         job = organisations.job(name)
-        seat = load_seat(job, name, key=None, timeout=20, listen=None, scheduler=scheduler)
+        seat = load_seat(job, name, key=None, timeout=timeout, listen=None, scheduler=scheduler)
         try:
             return tasks.run(seat, load_inputs(seat, given[name]), seat.open_port(), silent)
         except veilshap.VeilshapError as error:
@@ -153,6 +157,37 @@ def test_batches_are_sharded_and_count_against_max_rows(tmp_path, clients):
     np.testing.assert_array_equal(second.values, first.values[:1])
 
 
+def test_a_frozen_worker_costs_only_its_shard(tmp_path, clients):
+    organisations, lender = Organisations(tmp_path, **PREDICT), clients["lender"]
+    single = play(organisations, {})["clinic"].result
+    frozen = lender.run(os.getpid)[min(lender.nthreads())]
+    make_faulty(lender, clusters.freezes)
+    try:
+        result = play(organisations, clients, timeout=8)["clinic"].result
+        assert psutil.Process(frozen).status() == psutil.STATUS_STOPPED
+    finally:
+        os.kill(frozen, signal.SIGCONT)
+    np.testing.assert_array_equal(result.prediction, single.prediction)
+    assert len(attempts(clients["clinic"])) == 3
+
+
+def test_a_lost_scheduler_ends_the_command_with_status_3(tmp_path, clients):
+    organisations = Organisations(tmp_path, **PREDICT)
+    before = organisations.files()
+    with clusters.clusters({"lender": 1}) as own:
+        make_faulty(own["lender"], clusters.never_ends)
+        commands = [
+            organisations.start(name, "--scheduler", (clients | own)[name].scheduler.address)
+            for name in organisations.folders
+        ]
+        wait_until(lambda: attempts(own["lender"]))
+    clinic, lender = [command.end() for command in commands]
+    assert (clinic.status, lender.status) == (3, 3)
+    assert "lender" in clinic.error
+    assert "scheduler was lost" in lender.error
+    assert organisations.files() == before
+
+
 def test_a_killed_worker_costs_only_its_shard(tmp_path, clients):
     organisations = Organisations(tmp_path)
     single = play(organisations, {})["clinic"].result
@@ -225,9 +260,6 @@ def test_all_parties_need_a_cluster(tmp_path, clients):
 
 
 def test_a_local_cluster_stays_on_loopback_and_leaves_no_process(tmp_path, clients):
-    import psutil
-    from support.processes import wait_until
-
     organisations = Organisations(tmp_path)
     lender = organisations.start("lender", "--workers", 1)
     lender.await_line("Waiting")

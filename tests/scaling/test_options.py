@@ -7,7 +7,7 @@ from support.organisations import Organisations, example, margins
 import veilshap
 from veilshap.cli.outputs import Outputs
 from veilshap.jobs.results import Receipt, Result, Stats
-from veilshap.jobs.shards import cluster
+from veilshap.jobs.shards import scale
 from veilshap.models import load_model
 from veilshap.trees.sizes import measure
 
@@ -35,7 +35,7 @@ def test_refusals(tmp_path, options, changes, words):
 
 
 def test_without_dask_the_error_says_what_to_install(tmp_path, monkeypatch):
-    monkeypatch.setattr(cluster, "find_spec", lambda name: None)
+    monkeypatch.setattr(scale, "find_spec", lambda name: None)
     with pytest.raises(veilshap.InputError, match="pip install distributed"):
         connect(tmp_path, {"workers": 2})
 

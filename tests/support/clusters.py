@@ -5,6 +5,7 @@ import logging
 import multiprocessing
 import os
 import signal
+import threading
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
@@ -80,6 +81,20 @@ def attempts():
 
 def dies(shard):
     Sealed.open = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+    return shard
+
+
+def freezes(shard):
+    def stop(*_):
+        os.kill(os.getpid(), signal.SIGSTOP)
+        raise PeerLost("the job went on without us")
+
+    Sealed.open = stop
+    return shard
+
+
+def never_ends(shard):
+    Sealed.open = lambda *_: threading.Event().wait()
     return shard
 
 

@@ -15,7 +15,7 @@ from veilshap.jobs.inputs import Inputs, ModelFacts, OwnModel, Table
 from veilshap.jobs.job import Job, ModelJob, parse_address, party_name
 from veilshap.jobs.jobfile import read_job, read_text
 from veilshap.jobs.party import Seat
-from veilshap.jobs.shards.cluster import Scale
+from veilshap.jobs.shards.scale import Scale
 from veilshap.jobs.training_job import TrainJob
 from veilshap.models import Model, Schema, load_model
 from veilshap.net.agreement import MOST_ANNOUNCED_BYTES

@@ -11,7 +11,8 @@ from veilshap.errors import InputError
 from veilshap.jobs.job import Job
 from veilshap.jobs.process import DEFAULT_TIMEOUT, peak_rss_bytes
 from veilshap.jobs.results import Stats
-from veilshap.jobs.shards.cluster import Cluster, Scale, open_cluster
+from veilshap.jobs.shards.cluster import Cluster
+from veilshap.jobs.shards.scale import Scale
 from veilshap.net import agreement
 from veilshap.net.agreement import Public
 from veilshap.net.identity import Identity
@@ -91,7 +92,7 @@ def join(seat: Seat, listener: socket.socket | None, progress: Progress) -> Iter
             stack.enter_context(listener)
         if seat.scale:
             progress("Starting the cluster", 0, 1)
-            cluster = stack.enter_context(open_cluster(seat.scale, seat.job, seat.timeout))
+            cluster = stack.enter_context(seat.scale.open(seat.job, seat.timeout))
         yield stack.enter_context(_connected(seat, listener, progress, cluster))
 
 

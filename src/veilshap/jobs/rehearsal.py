@@ -14,7 +14,7 @@ from veilshap.jobs.jobfile import build_job
 from veilshap.jobs.loading import load_table, own_model
 from veilshap.jobs.party import Seat
 from veilshap.jobs.results import Outcome, Result, Stats
-from veilshap.jobs.shards.cluster import Scale
+from veilshap.jobs.shards.scale import Scale
 from veilshap.jobs.supervisor import Processes, start_processes
 from veilshap.models import load_model
 from veilshap.net.identity import Identity

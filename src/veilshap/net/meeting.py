@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from veilshap.errors import InputError, VeilshapError
+from veilshap.errors import CheatingDetected, InputError, VeilshapError
 from veilshap.net.channel import Channel, Traffic
 from veilshap.net.faults import Cause, Disconnected, Notice, WrongCertificate
 from veilshap.net.identity import Identity
@@ -126,7 +126,8 @@ class Meeting:
                 streams[peer].close()
             streams[peer] = arrival
         if failures:
-            raise next(iter(failures.values()))
+            # A failed check comes first: a mere loss may be tried again.
+            raise max(failures.values(), key=lambda error: isinstance(error, CheatingDetected))
 
     def _describe(self, peer: int) -> str:
         member = self._members[peer]

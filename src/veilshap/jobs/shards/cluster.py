@@ -1,175 +1,154 @@
-"""One party's Dask cluster: a local one that it starts, or one that it joins."""
-
-from __future__ import annotations
+"""Calls to the workers of one party's Dask cluster. Dask's own waits have no time-out; these do."""
 
 import logging
-import pickle
-import subprocess
 import threading
+import time
+from collections import Counter
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from importlib.util import find_spec
-from typing import Any
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, Protocol
 
 from veilshap.errors import InputError, PeerLost
-from veilshap.jobs.job import ExplainJob, Job, ModelJob
-from veilshap.jobs.process import LOOPBACK, start_module
 
-MOST_WORKERS = 256
+_JOINING_SECONDS = 30.0
+_LEAVING_SECONDS = 2.0
+_POLLING_SECONDS = 0.2
+_PULSES_PER_PATIENCE = 5
 
-_LOCAL_SETTINGS = {
-    "distributed.scheduler.http.routes": [],
-    "distributed.worker.http.routes": [],
-    "distributed.worker.profile.enabled": False,
-}
+Call = partial[Any]
 
 
-@dataclass(frozen=True)
-class Scale:
-    """A party's choice of cluster."""
+class Workers(Protocol):
+    def live(self) -> list[str]:
+        """Their addresses, once there is at least one."""
 
-    workers: int | None
-    scheduler: str | None
-
-    @classmethod
-    def chosen(cls, job: Job, workers: int | None, scheduler: str | None = None) -> Scale | None:
-        """None if there is to be no cluster."""
-        if workers is None and scheduler is None:
-            return None
-        if workers is not None and scheduler is not None:
-            raise InputError("choose one: --workers starts a cluster, and --scheduler joins one")
-        if workers is not None and workers not in range(1, MOST_WORKERS + 1):
-            raise InputError(f"--workers must be from 1 to {MOST_WORKERS}, not {workers!r}")
-        if obstacle := _obstacle(job):
-            option = "--scheduler" if workers is None else "--workers"
-            raise InputError(f"{obstacle}: leave out {option}")
-        if find_spec("distributed") is None:
-            raise InputError("a cluster needs Dask: pip install distributed")
-        return cls(workers and int(workers), scheduler)
-
-
-def _obstacle(job: Job) -> str | None:
-    if not isinstance(job, ModelJob):
-        return f"a job to {job.task} cannot be split by rows"
-    if isinstance(job, ExplainJob):
-        if job.importance:
-            return "importance cannot be split into shards, as each would reveal its own mean"
-        if job.method == "monte-carlo":
-            return "monte-carlo cannot be split into shards, as a rerun would draw new samples"
-        if job.reference:
-            return "a job with a reference check cannot be split into shards"
-    return None
+    def discard(self, worker: str) -> None:
+        """End a lost worker, if it is ours to end."""
 
 
 class Cluster:
-    def __init__(self, client: Any, workers: Callable[[], list[str]]) -> None:
-        self._client = client
-        self.id: str = client.scheduler_info()["id"]
-        #: The addresses of the live workers.
-        self.workers = workers
+    def __init__(self, client: Any, workers: Workers, patience: float) -> None:
+        self.id: str = _ask_scheduler(client, client.scheduler_info, patience)["id"]
+        #: The longest wait for the scheduler or a worker to answer.
+        self.patience = patience
+        self._client, self._workers = client, workers
+        self._losses: Counter[str] = Counter()
 
-    def call(self, worker: str, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    def workers(self) -> list[str]:
+        """Those that we have lost come last: Dask goes on listing a frozen worker for minutes."""
+        return sorted(self._workers.live(), key=lambda worker: self._losses[worker])
+
+    def call(self, worker: str, work: Call, pulse: Call | None = None) -> Future[Any]:
         """Call once, on that worker. Its loss gives a `PeerLost` as the result.
 
         This is no Dask task, which the scheduler would store, and rerun when its worker dies.
+        Work with a `pulse` may take any time, as long as the worker keeps answering calls of that.
         """
-        future: Future[Any] = Future()
+        return _in_thread(partial(self._attend, worker, work, pulse))
 
-        def call() -> None:
-            try:
-                answers = self._client.run(function, *arguments, workers=[worker])
-                future.set_result(answers[worker])
-            except OSError:
-                future.set_result(PeerLost(f"our worker at {worker} was lost"))
-            except Exception as error:
-                future.set_exception(
-                    InputError(
-                        f"the worker at {worker} failed with {type(error).__name__}. "
-                        "Install this release of veilshap on all the workers."
-                    )
-                )
+    def _attend(self, worker: str, work: Call, pulse: Call | None) -> Any:
+        def send(call: Call) -> Future[Any]:
+            run = partial(self._client.run, call.func, *call.args, workers=[worker])
+            return _in_thread(lambda: run()[worker])
 
-        threading.Thread(target=call, daemon=True).start()
-        return future
+        answer = send(work)
+        while pulse and not wait([answer], self.patience / _PULSES_PER_PATIENCE).done:
+            beat = send(pulse)
+            wait([answer, beat], self.patience, FIRST_COMPLETED)
+            if not beat.done() or beat.exception():
+                break
+        try:
+            return answer.result(0 if pulse else self.patience)
+        except Exception as error:
+            if not isinstance(error, OSError) and self._client.status == "running":
+                raise InputError(
+                    f"the worker at {worker} failed with {type(error).__name__}. "
+                    "Install this release of veilshap on all the workers."
+                ) from None
+        self._losses[worker] += 1
+        self._workers.discard(worker)
+        return PeerLost(f"our worker at {worker} was lost")
 
 
 @contextmanager
-def open_cluster(scale: Scale, job: Job, timeout: float) -> Iterator[Cluster]:
-    with _local(scale.workers, job) if scale.workers else _joined(scale, timeout) as cluster:
-        yield cluster
-
-
-@contextmanager
-def _joined(scale: Scale, timeout: float) -> Iterator[Cluster]:
+def join_cluster(address: str, patience: float) -> Iterator[Cluster]:
     from distributed import Client
+    from distributed.utils import silence_logging_cmgr
+
+    with silence_logging_cmgr(logging.CRITICAL):
+        try:
+            _check_encryption(address)
+            client = Client(address, timeout=min(patience, _JOINING_SECONDS), set_as_default=False)
+        except (OSError, ValueError, TypeError) as error:
+            reason = str(error).partition("\n")[0] or "no answer"
+            raise InputError(f"cannot join the scheduler {address}: {reason}") from None
+        with leaving(client):
+            yield Cluster(client, _JoinedWorkers(client, address, patience), patience)
+
+
+@contextmanager
+def leaving(client: Any) -> Iterator[None]:
+    """Close the client afterwards, even if its scheduler no longer answers."""
+    try:
+        yield
+    finally:
+        try:
+            client.close(_LEAVING_SECONDS)
+        except OSError:
+            client.status = "closed"  # Or it tries again when it is collected, and prints why.
+
+
+def _check_encryption(address: str) -> None:
+    """Dask meets these faults with a stall and a traceback."""
+    from distributed import Security
+    from distributed.comm.addressing import parse_address
 
     try:
-        client = Client(scale.scheduler, timeout=min(timeout, 30), set_as_default=False)
-    except (OSError, ValueError, TypeError) as error:
-        reason = str(error).partition("\n")[0]
-        raise InputError(f"cannot join the scheduler {scale.scheduler}: {reason}") from None
-
-    def workers() -> list[str]:
-        try:
-            client.wait_for_workers(1, timeout / 2)
-            return sorted(client.nthreads())
-        except OSError:
-            raise PeerLost(f"the cluster at {scale.scheduler} is gone or has no workers") from None
-
-    with client:
-        yield Cluster(client, workers)
+        settings = Security().get_connection_args("client")
+    except OSError as error:
+        raise InputError(f"cannot load a file in distributed.comm.tls: {error.strerror}") from None
+    encrypted = parse_address(address)[0] in ("tls", "wss")
+    if encrypted and not settings["ssl_context"]:
+        raise InputError("Dask's settings lack ca-file and client.cert under distributed.comm.tls")
+    if settings["require_encryption"] and not encrypted:
+        raise InputError("Dask's settings require encryption, and so a tls:// address")
 
 
-@contextmanager
-def _local(count: int, job: Job) -> Iterator[Cluster]:
-    """Dask runs whatever it is sent, so throwaway TLS keys keep out this machine's other users."""
-    import dask
-    from distributed import Client, LocalCluster, Security
-
-    security = Security.temporary()
-    with ExitStack() as stack:
-        stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
-        scheduler = LocalCluster(
-            n_workers=0,
-            host=LOOPBACK,
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"},
-            security=security,
-            silence_logs=logging.CRITICAL,
-        )
-        stack.enter_context(scheduler)
-        setting = job.task, len(job.parties), job.security
-        brief = pickle.dumps((scheduler.scheduler_address, security, _LOCAL_SETTINGS, setting))
-        workers = _LocalWorkers(count, brief, stack)
-        workers.live()
-        client = stack.enter_context(Client(scheduler, security=security, set_as_default=False))
-        yield Cluster(client, workers.live)
-
-
-class _LocalWorkers:
-    """Dask's own launcher would rerun a user's script that has no `__main__` guard."""
-
-    def __init__(self, count: int, brief: bytes, stack: ExitStack) -> None:
-        self._count, self._brief, self._stack = count, brief, stack
-        self._addresses: dict[subprocess.Popen[bytes], str] = {}
+class _JoinedWorkers:
+    def __init__(self, client: Any, address: str, patience: float) -> None:
+        self._client, self._address, self._patience = client, address, patience
 
     def live(self) -> list[str]:
-        """Replaces the workers that have died."""
-        self._addresses = {p: at for p, at in self._addresses.items() if p.poll() is None}
-        for process in [self._start() for _ in range(self._count - len(self._addresses))]:
-            assert process.stdout
-            if not (address := process.stdout.readline().decode().strip()):
-                raise PeerLost("a local Dask worker ended while it was starting")
-            self._addresses[process] = address
-        return list(self._addresses.values())
+        deadline = time.monotonic() + self._patience
+        while not (workers := _ask_scheduler(self._client, self._client.nthreads, self._patience)):
+            if time.monotonic() > deadline:
+                raise PeerLost(f"the cluster at {self._address} has no workers")
+            time.sleep(_POLLING_SECONDS)
+        return sorted(workers)
 
-    def _start(self) -> subprocess.Popen[bytes]:
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        process = self._stack.enter_context(start_module(f"{__package__}.local_worker", **pipes))
-        self._stack.callback(process.kill)
-        assert process.stdin
-        process.stdin.write(self._brief)
-        process.stdin.flush()
-        return process
+    def discard(self, worker: str) -> None:
+        pass
+
+
+def _ask_scheduler(client: Any, question: Callable[[], Any], patience: float) -> Any:
+    if client.status == "running":
+        answer = _in_thread(question)
+        if wait([answer], patience).done and not answer.exception():
+            return answer.result()
+    raise PeerLost("our Dask scheduler was lost")
+
+
+def _in_thread(function: Callable[[], Any]) -> Future[Any]:
+    """Unlike an executor's threads, one that is stuck does not keep the process from ending."""
+    future: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future

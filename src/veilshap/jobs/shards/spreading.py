@@ -5,8 +5,9 @@ main link, and after it they say which shards they finished.
 """
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import as_completed, wait
+from concurrent.futures import Future, as_completed, wait
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Annotated, Any
 
@@ -19,7 +20,7 @@ from veilshap.jobs.job import Contact, Job
 from veilshap.jobs.party import Party
 from veilshap.jobs.results import Outcome, Receipt, Result
 from veilshap.jobs.shards import tickets
-from veilshap.jobs.shards.cluster import MOST_WORKERS
+from veilshap.jobs.shards.scale import MOST_WORKERS
 from veilshap.jobs.shards.sealing import Sealer, Shard
 from veilshap.net.agreement import Public
 from veilshap.trees.rows import Rows
@@ -77,7 +78,7 @@ class Spreader:
 
     def _lanes(self) -> int:
         """How many shards can run at once."""
-        own = Capacity(cluster=self._cluster.id, workers=max(1, len(self._cluster.workers())))
+        own = Capacity(cluster=self._cluster.id, workers=len(self._cluster.workers()))
         capacities = self._from_everyone(own)
         for name, capacity in capacities.items():
             if name != self._party.name and capacity.cluster == own.cluster:
@@ -104,25 +105,31 @@ class Spreader:
 
     def _wave(self, shards: Sequence[Shard]) -> list[Outcome | PeerLost]:
         """Try as many of the shards as every party has workers for, with new keys."""
-        party, cluster, seat = self._party, self._cluster, self._party.seat
-        calls = {
-            worker: cluster.call(worker, tickets.issue, party.job, party.name, self._hosts())
-            for worker in cluster.workers()[: len(shards)]
-        }
-        wait(calls.values(), seat.timeout / 2)
-        answers = {at: _unless_fatal(call.result()) for at, call in calls.items() if call.done()}
+        party, cluster = self._party, self._cluster
+        # The longest that the other workers, and then the peers, can keep a ticket waiting.
+        lease = cluster.patience + party.seat.timeout * len(party.job.names)
+        issue = partial(tickets.issue, party.job, party.name, self._hosts(), lease)
+        calls = {worker: cluster.call(worker, issue) for worker in cluster.workers()[: len(shards)]}
+        answers = {worker: _unless_fatal(call.result()) for worker, call in calls.items()}
         own = {worker: answer for worker, answer in answers.items() if isinstance(answer, Contact)}
         try:
-            runs = [
-                cluster.call(worker, tickets.play, job, seat.name, seat.timeout, Inputs(shard=part))
-                for worker, job, part in zip(own, self._jobs(own), shards, strict=False)
-            ]
+            lanes = zip(own, self._jobs(own), shards, strict=False)
+            runs = [self._play(worker, job, shard) for worker, job, shard in lanes]
             for run in as_completed(runs):
                 _unless_fatal(run.result())
         finally:
-            unused = [cluster.call(at, tickets.revoke, c.certificate) for at, c in own.items()]
-            wait(unused, _REVOKING_SECONDS)
+            revoked = [
+                cluster.call(worker, partial(tickets.revoke, contact.certificate))
+                for worker, contact in own.items()
+            ]
+            wait(revoked, _REVOKING_SECONDS)
         return self._settle([run.result() for run in runs]) or [PeerLost("a party had no worker")]
+
+    def _play(self, worker: str, job: Job, shard: Shard) -> Future[Any]:
+        cluster, seat = self._cluster, self._party.seat
+        play = partial(tickets.play, job, seat.name, seat.timeout, Inputs(shard=shard))
+        renew = partial(tickets.renew, job.parties[seat.name].certificate, seat.timeout)
+        return cluster.call(worker, play, pulse=renew)
 
     def _hosts(self) -> tuple[str, str] | None:
         """Local workers are reached where their party is."""

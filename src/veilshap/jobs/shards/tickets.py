@@ -1,13 +1,13 @@
 """What a Dask worker does for a shard.
 
 A ticket is a throwaway identity and a port, good for one run. Its key never leaves the worker.
+It lapses unless its party keeps renewing it, so a party that is killed leaves nothing running.
 Errors are returned, since Dask logs the arguments of a call that raises.
 """
 
 import asyncio
 import socket
-import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
@@ -24,19 +24,20 @@ from veilshap.trees.progress import silent
 _MEETING_SECONDS = 60.0
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Ticket:
     identity: Identity
     listener: socket.socket | None
-    used: threading.Lock = field(default_factory=threading.Lock)
+    lapse: asyncio.TimerHandle
+    used: bool = False
 
 
-#: By certificate.
+#: By certificate. Only the worker's event loop changes them.
 _tickets: dict[str, _Ticket] = {}
 
 
 async def issue(
-    job: Job, name: str, hosts: tuple[str, str] | None, dask_worker: Any
+    job: Job, name: str, hosts: tuple[str, str] | None, lease: float, dask_worker: Any
 ) -> Contact | VeilshapError:
     """`hosts` are the one to listen on and the one that peers call. By default, the worker's."""
     await asyncio.to_thread(tasks.load, job.task, len(job.parties), job.security, silent)
@@ -50,7 +51,7 @@ async def issue(
         address = Address(outside, listener.getsockname()[1])
     identity = Identity.create(name, timedelta(days=1))
     contact = Contact(certificate=identity.certificate, address=address)
-    _tickets[contact.certificate] = _Ticket(identity, listener)
+    _tickets[contact.certificate] = _Ticket(identity, listener, _lapse(contact.certificate, lease))
     return contact
 
 
@@ -58,8 +59,10 @@ async def play(job: Job, name: str, timeout: float, inputs: Inputs) -> Outcome |
     """Run the shard whose job lists one of our tickets."""
     certificate = job.parties[name].certificate
     ticket = _tickets.get(certificate)
-    if ticket is None or not ticket.used.acquire(blocking=False):
+    if ticket is None or ticket.used:
         return PeerLost("a worker was asked to run a shard with keys that are gone or used")
+    ticket.used = True
+    renew(certificate, timeout)
 
     def stop_if_revoked(*step: object) -> None:
         if certificate not in _tickets:
@@ -76,7 +79,19 @@ async def play(job: Job, name: str, timeout: float, inputs: Inputs) -> Outcome |
         revoke(certificate)
 
 
+def renew(certificate: str, lease: float) -> None:
+    if ticket := _tickets.get(certificate):
+        ticket.lapse.cancel()
+        ticket.lapse = _lapse(certificate, lease)
+
+
 def revoke(certificate: str) -> None:
     """A shard that is running stops at its next step."""
-    if (ticket := _tickets.pop(certificate, None)) and ticket.listener:
-        ticket.listener.close()
+    if ticket := _tickets.pop(certificate, None):
+        ticket.lapse.cancel()
+        if ticket.listener:
+            ticket.listener.close()
+
+
+def _lapse(certificate: str, seconds: float) -> asyncio.TimerHandle:
+    return asyncio.get_running_loop().call_later(seconds, revoke, certificate)
