@@ -1,8 +1,11 @@
 """Adding and comparing two secret integers."""
 
+from functools import lru_cache
+from typing import NamedTuple
+
 import numpy as np
 
-from veilshap.circuits.logic import prefers_shallow, replaced
+from veilshap.circuits.logic import Indices, prefers_shallow
 from veilshap.engines import Bits, broadcast, concatenate, public, stack, together, zeros
 
 
@@ -15,28 +18,47 @@ def _ripple(x: Bits, y: Bits, carry: Bits) -> list[Bits]:
     return carries
 
 
-def _signals(x: Bits, y: Bits, carry: Bits) -> tuple[Bits, Bits]:
-    """Which positions generate a carry and which pass one on, with the carry in as position 0."""
-    generate = concatenate([carry.broadcast_to(x.shape[1:])[None], x & y])
-    return generate, concatenate([zeros(1, *x.shape[1:]), x ^ y])
+class _Level(NamedTuple):
+    """New signals `plus ^ (upper & lower)`, from these rows of the signals so far."""
+
+    plus: Indices
+    upper: Indices
+    lower: Indices
 
 
-def _prefix_carries(x: Bits, y: Bits, carry: Bits) -> Bits:
-    """The same as `_ripple`, in logarithmic depth (Sklansky 1960)."""
-    generate, propagate = _signals(x, y, carry)
-    positions = np.arange(len(generate))
-    for level in range(len(x).bit_length()):
-        span = 1 << level
-        upper = positions[positions & span != 0]
-        lower = (upper & -span) - 1
+@lru_cache(maxsize=256)
+def _prefix_plan(width: int, first: int) -> tuple[list[_Level], Indices]:
+    """The levels of Sklansky's (1960) network that the carries from `first` on need, and the rows
+    of those carries. The signals start as a zero, the carry in, all generates and all propagates.
+    """
+    generate, propagate = np.arange(2, 2 + 2 * width).reshape(2, -1)
+    needed, uppers = np.arange(width) >= first - 1, []
+    for level in reversed(range((width - 1).bit_length())):
+        upper = np.flatnonzero(needed & (np.arange(width) >> level & 1 == 1))
+        needed[(upper >> level << level) - 1] = True
+        uppers.append((upper, 1 << level))
+    levels, rows = [], 2 + 2 * width
+    for upper, span in reversed(uppers):
         # A prefix that reaches position 0 is final, and needs no propagate signal.
-        going = upper >= 2 * span
-        passed = propagate[np.r_[upper, upper[going]]] & concatenate(
-            [generate[lower], propagate[lower[going]]]
-        )
-        generate = replaced(generate, upper, generate[upper] ^ passed[: len(upper)])
-        propagate = replaced(propagate, upper[going], passed[len(upper) :])
-    return generate
+        lower, going = (upper & -span) - 1, upper >= 2 * span
+        plus = np.r_[generate[upper], np.zeros_like(upper[going])]
+        below = np.r_[generate[lower], propagate[lower[going]]]
+        levels.append(_Level(plus, propagate[np.r_[upper, upper[going]]], below))
+        new, rows = rows + np.arange(len(plus)), rows + len(plus)
+        generate[upper], propagate[upper[going]] = new[: len(upper)], new[len(upper) :]
+    return levels, np.r_[1, generate][first:]
+
+
+def _prefix_carries(x: Bits, y: Bits, carry: Bits, first: int) -> Bits:
+    """The same as `_ripple` from `first` on, in logarithmic depth."""
+    (width, *shape), propagate = x.shape, x ^ y
+    around = concatenate([zeros(1, *shape), carry.broadcast_to(x.shape[1:])[None]])
+    generate = x ^ (propagate & (x ^ around[(np.arange(width) == 0).astype(np.int64)]))
+    signals = concatenate([around, generate, propagate])
+    levels, carries = _prefix_plan(width, first)
+    for plus, upper, lower in levels:
+        signals = concatenate([signals, signals[plus] ^ (signals[upper] & signals[lower])])
+    return signals[carries]
 
 
 def add(x: Bits, y: Bits, carry: Bits | None = None) -> Bits:
@@ -45,7 +67,7 @@ def add(x: Bits, y: Bits, carry: Bits | None = None) -> Bits:
     carry = zeros(*x.shape[1:]) if carry is None else carry
     width, depth = len(x), len(x).bit_length()
     if prefers_shallow(width * (depth - 1), width - depth - 2, x, y):
-        return x ^ y ^ _prefix_carries(x[:-1], y[:-1], carry)
+        return x ^ y ^ _prefix_carries(x[:-1], y[:-1], carry, 0)
     return x ^ y ^ stack(_ripple(x[:-1], y[:-1], carry))
 
 
@@ -60,16 +82,9 @@ def negate_where(condition: Bits, x: Bits) -> Bits:
 def less_equal(x: Bits, y: Bits) -> Bits:
     """`x <= y` for unsigned integers of the same width: the carry out of `y - x`."""
     x, y = broadcast(*together(~x, y))
-    if not prefers_shallow(2 * len(x), len(x) - len(x).bit_length() - 1, x, y):
-        return _ripple(x, y, public(True))[-1]
-    generate, propagate = _signals(x, y, public(True))
-    while len(generate) > 1:
-        pairs = len(generate) // 2
-        low, high = slice(0, 2 * pairs, 2), slice(1, 2 * pairs, 2)
-        passed = propagate[high] & stack([generate[low], propagate[low]])
-        generate = concatenate([generate[high] ^ passed[0], generate[2 * pairs :]])
-        propagate = concatenate([passed[1], propagate[2 * pairs :]])
-    return generate[0]
+    if prefers_shallow(2 * len(x), len(x) - len(x).bit_length() - 1, x, y):
+        return _prefix_carries(x, y, public(True), len(x))[0]
+    return _ripple(x, y, public(True))[-1]
 
 
 def less(x: Bits, y: Bits) -> Bits:
