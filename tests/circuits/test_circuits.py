@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from veilshap.circuits import routes
-from veilshap.circuits.fixed import divide, multiply, rounding_error, scale
+from veilshap.circuits.fixed import divide, multiples, multiply, rounding_error, scale
 from veilshap.circuits.floats import float_of, ieee, input_floats
 from veilshap.circuits.integers import add, less, less_equal, negate_where, subtract
 from veilshap.circuits.logic import equal, keep, look_up, one_hot, where
@@ -94,6 +94,15 @@ def test_products(costs, width, fraction, signed, seed):
     assert np.array_equal(
         bench.value(multiply(x, one, width, signed=signed, drop=fraction), signed), a
     )
+
+
+@quick
+@given(forms, widths, widths, seeds)
+def test_multiples_are_rounded_to_nearest(costs, width, fraction, seed):
+    bench = Bench(costs, seed)
+    (a, x), (b, y) = bench.draw(width, 7, signed=True), bench.draw(fraction, 7, 20)
+    found = bench.value(multiples(x, y, width, fraction), signed=True)
+    assert np.array_equal(found, (a[:, None] * b + 2 ** (fraction - 1)) >> fraction)
 
 
 def test_a_product_takes_about_one_gate_for_each_pair_of_bits_that_matter():

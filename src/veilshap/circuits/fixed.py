@@ -8,12 +8,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilshap.circuits.division import quotient
-from veilshap.circuits.logic import Indices
-from veilshap.circuits.sums import Terms, bit_terms, place_values, weighted_sum
-from veilshap.engines import Bits, concatenate, together, zeros
+from veilshap.circuits.logic import Indices, look_up
+from veilshap.circuits.numbers import resize
+from veilshap.circuits.sums import (
+    Terms,
+    bit_terms,
+    combination,
+    place_values,
+    subset_sums,
+    weighted_sum,
+)
+from veilshap.engines import Bits, concatenate, pack, stack, together, zeros
 
 #: Columns of a product kept below its last place. The lower ones are never computed.
 GUARD_BITS = 4
+_DIGIT_BITS = 4
 
 
 def rounding_error(width: int) -> float:
@@ -100,6 +109,24 @@ def multiply(x: Bits, y: Bits, width: int, *, signed: bool, drop: int = 0) -> Bi
 
     narrow = np.sum(terms.columns < top) >= 2 * len(i)
     return in_chunks(by_and if narrow else by_xor, len(terms.rows) + 1, x, y)[-width:]
+
+
+def multiples(x: Bits, factors: Bits, width: int, drop: int) -> Bits:
+    """Each signed `x` (bits, batch) times many unsigned `factors` (bits, batch, n), over 2^drop.
+
+    It rounds to nearest. Each digit of a factor looks up a multiple of `x`, for one adder.
+    """
+    _, batch, count = factors.shape
+    digits = -(-len(factors) // _DIGIT_BITS)
+    bits = -(-len(factors) // digits)
+    x = resize(x, len(x) + bits, signed=True)
+    shifted = [concatenate([zeros(bit, batch), x])[: len(x)] for bit in range(bits)]
+    table = pack(subset_sums(stack(shifted)).transpose(2, 1, 0))
+    index = resize(factors, digits * bits, signed=False).reshape(digits, bits, batch, count)
+    found = look_up(table, index.transpose(1, 2, 0, 3).reshape(bits, batch, -1))
+    terms = found.reshape(-1, batch, digits, count).moveaxis(2, 0)
+    places = [(1 << digit * bits, term) for digit, term in enumerate(terms)]
+    return combination(places, width, signed=True, drop=drop)
 
 
 def divide(x: Bits, y: Bits, bits: int) -> Bits:

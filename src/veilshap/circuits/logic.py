@@ -59,12 +59,16 @@ def one_hot(index: Bits) -> Bits:
     return hot
 
 
-def look_up(tables: Vectors, index: Bits) -> Bits:
-    """Entries of `tables` (batch, 2^bits) at `index` (bits, batch, n): (width, batch, n)."""
+def selected(tables: Vectors, index: Bits) -> Vectors:
+    """Entries of `tables` (batch, 2^bits) at `index` (bits, batch, n): vectors (batch, n)."""
     # Against the first entry, the others differ by XOR, which saves a product.
     first = tables[:, :1]
-    found = matmul(one_hot(index)[1:].moveaxis(0, -1), tables[:, 1:] ^ first) ^ first
-    return found.unpack().moveaxis(-1, 0)
+    return matmul(one_hot(index)[1:].moveaxis(0, -1), tables[:, 1:] ^ first) ^ first
+
+
+def look_up(tables: Vectors, index: Bits) -> Bits:
+    """The same as bits: (width, batch, n)."""
+    return selected(tables, index).unpack().moveaxis(-1, 0)
 
 
 def prefers_shallow(extra_gates: float, saved_rounds: float, *operands: Bits) -> bool:

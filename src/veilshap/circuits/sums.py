@@ -102,6 +102,15 @@ def count_ones(x: Bits) -> Bits:
     return weighted_sum(x, np.zeros(len(x), np.int64), len(x).bit_length())
 
 
+def subset_sums(terms: Bits) -> Bits:
+    """The sum of each subset of `terms` (count, width, ...): (width, 2^count, ...)."""
+    sums = zeros(terms.shape[1], 1, *terms.shape[2:])
+    for term in terms:
+        more = [add(sums[:, 1:], term[:, None])] if sums.shape[1] > 1 else []
+        sums = concatenate([sums, term[:, None], *more], axis=1)
+    return sums
+
+
 def _signed_digits(factor: int) -> list[tuple[int, bool]]:
     """The fewest signed powers of two that add up to `factor`: (power, negative)."""
     digits = []

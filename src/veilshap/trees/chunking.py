@@ -1,15 +1,27 @@
 """Working through long arrays in pieces that fit an engine's memory."""
 
+from collections.abc import Callable
+
+from veilshap.circuits.floats import Floats
 from veilshap.circuits.integers import add
 from veilshap.circuits.numbers import resize
 from veilshap.circuits.sums import total
-from veilshap.engines import Bits
+from veilshap.engines import Bits, concatenate
 
 
 def even_slices(count: int, most: int) -> list[slice]:
     """The fewest slices of up to `most` items, or of one if `most` is zero."""
     step = -(-count // -(-count // max(1, most)))
     return [slice(start, min(count, start + step)) for start in range(0, count, step)]
+
+
+def by_rows(circuit: Callable[[Floats], Bits], rows: Floats, bits_per_row: int) -> Bits:
+    """Apply a circuit that holds so many bits a row. Rows are the last axis of both ends."""
+    assert rows.codes.engine
+    most = rows.codes.engine.joint.costs.chunk_bits // bits_per_row
+    slices = even_slices(rows.missing.shape[-1], most)
+    chunks = (Floats(rows.codes[..., some], rows.missing[..., some]) for some in slices)
+    return concatenate([circuit(chunk) for chunk in chunks], axis=-1)
 
 
 class RunningTotal:

@@ -7,6 +7,7 @@ from veilshap.circuits.floats import Floats
 from veilshap.circuits.logic import all_of, any_of, equal, keep, where
 from veilshap.circuits.numbers import constant
 from veilshap.engines import Bits, concatenate, public, stack, zeros
+from veilshap.trees.chunking import by_rows
 from veilshap.trees.ensemble import FRACTION, WIDTH, Ensemble
 
 
@@ -18,6 +19,8 @@ class Conditions:
         self._ensemble = ensemble
         features = ensemble.slot_features
         _, count, leaves = features.shape
+        #: The most bits that `failures` holds for one row.
+        self.bits_per_row = leaves * count * max(4, count // 2)
         i, j = np.triu_indices(count, 1)
         pair = np.full((count, count), len(i))
         pair[i, j] = np.arange(len(i))
@@ -28,6 +31,9 @@ class Conditions:
 
     def failures(self, rows: Floats) -> Bits:
         """Which conditions each row fails: (slots, leaves, rows)."""
+        return by_rows(self._failures, rows, self.bits_per_row)
+
+    def _failures(self, rows: Floats) -> Bits:
         return self._merged(any_of(self._ensemble.failed_tests(rows)))
 
     def failures_by_outcomes(self) -> Bits:

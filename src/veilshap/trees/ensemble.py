@@ -18,6 +18,7 @@ from veilshap.circuits.numbers import constant, resize
 from veilshap.circuits.sums import total
 from veilshap.circuits.wiring import ChainedWiring, PublicWiring, SecretWiring, Wiring
 from veilshap.engines import Bits, concatenate, matmul, pack
+from veilshap.trees.chunking import by_rows
 from veilshap.trees.sizes import ModelSizes
 
 #: Numbers have this many bits: cover ratios in [0, 1], and leaf values with a bit of headroom.
@@ -114,6 +115,9 @@ class Ensemble:
 
     def decisions(self, rows: Floats) -> Bits:
         """Whether each comparison holds, for rows (features, rows): (comparisons, rows)."""
+        return by_rows(self._decide, rows, self.sizes.fetched_bits)
+
+    def _decide(self, rows: Floats) -> Bits:
         cells = concatenate([rows.codes, rows.missing[None]])
         fetched = self.fetch.gather(cells.moveaxis(0, 1)).moveaxis(1, 0)
         codes, missing = fetched[:-1], fetched[-1]

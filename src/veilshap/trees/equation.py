@@ -5,6 +5,8 @@ With `v` a coalition's worth and `w(k)` the weight of a set of `k` others,
     phi_i = sum over k of  (w(k-1) + w(k)) * (v of the k-sets with i)  -  w(k) * (v of all k-sets)
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from veilshap.circuits.floats import Floats
@@ -24,8 +26,8 @@ class EquationShap(CoalitionGames):
         """What 1 in `attributions` is worth, in the units of the leaf values."""
         return self.worth_unit / games.denominator(self.ensemble.sizes.features)
 
-    def attributions(self, rows: Floats) -> Bits:
-        """(bits, features, rows)."""
+    def attributions(self, rows: Floats) -> Iterator[Bits]:
+        """(bits, features, rows), in one piece."""
         failures, features = self.conditions.failures(rows), self.ensemble.sizes.features
         scale = games.denominator(features)
         width = WIDTH + 1 + (self.ensemble.sizes.leaves * scale).bit_length()
@@ -38,7 +40,7 @@ class EquationShap(CoalitionGames):
             overall = sums[:, -1:].broadcast_to(with_feature.shape)
             terms = [(joined + passed, with_feature), (-passed, overall)]
             attributions.add(combination(terms, width, signed=True)[:, None])
-        return attributions.value[:width]
+        yield attributions.value[:width]
 
     def _sums(self, failures: Bits, subsets: np.ndarray) -> Bits:
         """The worth of the subsets with each feature, and of all: (bits, features + 1, rows)."""

@@ -1,6 +1,7 @@
 """Exact SHAP values of one ensemble: solve every leaf's game, and add the results up by feature."""
 
 from collections.abc import Iterator
+from typing import cast
 
 from veilshap.circuits.floats import Floats
 from veilshap.circuits.sums import total
@@ -13,7 +14,10 @@ from veilshap.trees.ensemble import WIDTH, Ensemble, complete_paths
 from veilshap.trees.games import Games
 from veilshap.trees.integral import Integral
 from veilshap.trees.pairs import Pairs
-from veilshap.trees.tables import PatternCounts, Tables
+from veilshap.trees.tables import PatternCounts, Tables, unpacked
+
+#: Look-ups in one table share a fixed cost, so at least this many rows go to a table together.
+_ROWS_TOGETHER = 128
 
 
 class ExactShap:
@@ -40,8 +44,12 @@ class ExactShap:
         each = 2 if self._joined else 1
         self._columns = even_slices(sizes.leaves // each, chunk_bits // (each * footprint))
         self.blocks = [slice(each * some.start, each * some.stop) for some in self._columns]
-        self.bits_per_row = sizes.leaves // each * sizes.slots * WIDTH
-        self.bits_per_background_row = sizes.leaves * sizes.slots * max(4, sizes.slots // 2)
+        self.bits_per_row = self._summed_bits = sizes.leaves // each * sizes.slots * WIDTH
+        if self._tabled:
+            one_hot_bits = self._columns[0].stop << sizes.slots
+            spread_out = min(self._summed_bits, chunk_bits // _ROWS_TOGETHER)
+            self.bits_per_row = max(spread_out, one_hot_bits, sizes.leaves * sizes.slots)
+        self.bits_per_background_row = self._conditions.bits_per_row
         self._summaries = [
             PatternCounts(values[:, block], background)
             if self._tabled
@@ -93,8 +101,8 @@ class ExactShap:
         """The expected value (bits,), in units of `games.unit_of_shares(background or 1)`."""
         return total(concatenate([games.base for games in self._games], axis=1), signed=True)
 
-    def attributions(self, rows: Floats) -> Bits:
-        """(bits, features, rows)."""
+    def attributions(self, rows: Floats) -> Iterator[Bits]:
+        """(bits, features, rows), for a few of the rows at a time."""
         ensemble = self._ensemble
         if self._joined:
             paths = complete_paths(ensemble.sizes.leaves, ensemble.sizes.slots)[:, ::2]
@@ -103,12 +111,20 @@ class ExactShap:
             credit: Wiring = ChainedWiring(ensemble.fetch, to_pairs)
         else:
             failures, credit = self._conditions.failures(rows), ensemble.credit
-        count, by_block = failures.shape[2], []
+        for by_slot in self._look_up(failures) if self._tabled else [self._compute(failures)]:
+            yield credit.scatter(by_slot.reshape(WIDTH, -1, by_slot.shape[3]))
+
+    def _look_up(self, failures: Bits) -> Iterator[Bits]:
+        blocks = zip(self._columns, cast(list[Tables], self._games), strict=True)
+        found = [tables.find(failures[:, block]) for block, tables in blocks]
+        for some in even_slices(failures.shape[2], self._chunk_bits // self._summed_bits):
+            yield concatenate([unpacked(vectors[:, some]) for vectors in found], axis=2)
+
+    def _compute(self, failures: Bits) -> Bits:
+        by_block = []
         for block, games in zip(self._columns, self._games, strict=True):
             most = self._chunk_bits // ((block.stop - block.start) * games.footprint)
-            some = [
-                games.attributions(failures[:, block, part]) for part in even_slices(count, most)
-            ]
-            by_block.append(concatenate(some, axis=3))
-        by_slot = concatenate(by_block, axis=2).reshape(WIDTH, -1, count)
-        return credit.scatter(by_slot)
+            slices = even_slices(failures.shape[2], most)
+            by_rows = [games.attributions(failures[:, block, some]) for some in slices]
+            by_block.append(concatenate(by_rows, axis=3))
+        return concatenate(by_block, axis=2)

@@ -7,10 +7,11 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
+from veilshap.circuits.floats import Floats
 from veilshap.circuits.integers import negate_where
 from veilshap.circuits.numbers import value_of
 from veilshap.circuits.sums import combination, total
-from veilshap.engines import Bits, stack
+from veilshap.engines import Bits, concatenate, stack
 from veilshap.trees import games
 from veilshap.trees.chunking import RunningTotal
 from veilshap.trees.ensemble import Ensemble
@@ -155,17 +156,29 @@ class Explainer:
 
     def _attributions(self, rows: Rows) -> Iterator[tuple[Bits, Bits | None]]:
         """Values and, if sampled, their spread: (bits, outputs, features, rows), chunk by chunk."""
-        done, model = 0, self._model
-        results = len(self._parts) * model.sizes.features * OFFSET_BITS
-        for chunk in rows.chunks(model, max(results, self._parts[0].bits_per_row)):
+        done, model, parts = 0, self._model, self._parts
+
+        def advance(rows_of_a_part: int) -> None:
+            nonlocal done
+            done += rows_of_a_part
+            self._progress("Explaining", done // len(parts), rows.count)
+
+        def solve(part: ExactShap | EquationShap, chunk: Floats) -> Bits:
+            pieces = []
+            for piece in part.attributions(chunk):
+                pieces.append(piece)
+                advance(piece.shape[2])
+            return concatenate(pieces, axis=2)
+
+        results = len(parts) * model.sizes.features * OFFSET_BITS
+        for chunk in rows.chunks(model, max(results, parts[0].bits_per_row)):
             if self.samples:
-                sampled = cast(list[SampledShap], self._parts)
+                sampled = cast(list[SampledShap], parts)
                 yield estimate(model.engine, sampled, chunk, self.samples, self._by_output)
+                advance(chunk.missing.shape[1] * len(parts))
             else:
-                solved = cast(list[ExactShap | EquationShap], self._parts)
-                yield self._by_output([part.attributions(chunk) for part in solved]), None
-            done += chunk.missing.shape[1]
-            self._progress("Explaining", done, rows.count)
+                solved = cast(list[ExactShap | EquationShap], parts)
+                yield self._by_output([solve(part, chunk) for part in solved]), None
 
     def _open(
         self, numbers: Bits | None, to: Sequence[int], *, signed: bool

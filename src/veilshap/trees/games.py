@@ -7,7 +7,7 @@ reaching the leaf when its members follow the explained row and the others follo
 from math import comb, lcm
 from typing import Protocol
 
-from veilshap.circuits.fixed import multiply
+from veilshap.circuits.fixed import multiples
 from veilshap.circuits.integers import add
 from veilshap.circuits.numbers import resize
 from veilshap.engines import Bits, Vectors, pack
@@ -53,8 +53,11 @@ def unit_of_shares(whole: int) -> float:
 
 
 def share_of(values: Bits, counts: Bits, whole: int) -> Bits:
-    """`values * counts / whole`, in units of `unit_of_shares(whole)`."""
-    return multiply(values, counts, WIDTH, signed=True, drop=shift_for(whole))
+    """`values * counts / whole` in units of `unit_of_shares(whole)`, rounded to nearest.
+
+    Values are (WIDTH, leaves) and counts (bits, leaves, n).
+    """
+    return multiples(values, counts, WIDTH, shift_for(whole))
 
 
 def accumulate(sums: Bits | None, more: Bits, most: int) -> Bits:

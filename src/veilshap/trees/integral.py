@@ -19,7 +19,7 @@ from veilshap.circuits.fixed import divide, multiply, rounded_sum, scale
 from veilshap.circuits.integers import add, subtract
 from veilshap.circuits.logic import look_up, where
 from veilshap.circuits.numbers import constant, resize
-from veilshap.circuits.sums import Terms
+from veilshap.circuits.sums import Terms, subset_sums
 from veilshap.engines import Bits, concatenate, stack, zeros
 from veilshap.trees import games
 from veilshap.trees.ensemble import FRACTION, WIDTH
@@ -94,9 +94,8 @@ class Integral:
             games.leaf_tables(_products(factors[group], values if number == 0 else None))
             for number, group in enumerate(grouping.by_condition)
         ]
-        self._sums = [
-            games.leaf_tables(_subset_sums(columns[:, :, group])) for group in grouping.by_point
-        ]
+        by_point = resize(columns, SUM_BITS, signed=False).moveaxis(2, 0)
+        self._sums = [games.leaf_tables(subset_sums(by_point[at])) for at in grouping.by_point]
         self.base = values
         for ratio in ratios.moveaxis(1, 0):
             self.base = _times(self.base, ratio, signed=True)
@@ -133,13 +132,3 @@ def _products(factors: Bits, values: Bits | None) -> Bits:
         products = _times(products[:, None], pair[:, :, None], signed=values is not None)
         products = products.reshape(WIDTH, -1, *products.shape[3:])
     return products
-
-
-def _subset_sums(columns: Bits) -> Bits:
-    """(WIDTH, columns, points, leaves) to (SUM_BITS, 2^points, columns, leaves)."""
-    points = resize(columns, SUM_BITS, signed=False).moveaxis(2, 0)
-    sums = zeros(SUM_BITS, 1, *points.shape[2:])
-    for point in points:
-        more = [add(sums[:, 1:], point[:, None])] if sums.shape[1] > 1 else []
-        sums = concatenate([sums, point[:, None], *more], axis=1)
-    return sums

@@ -7,12 +7,11 @@ with `a` conditions failed by the background row and `b` by the row, each of the
 
 import numpy as np
 
-from veilshap.circuits.fixed import rounding_error
-from veilshap.circuits.integers import subtract
-from veilshap.circuits.logic import all_of, any_of, one_hot, where
+from veilshap.circuits.integers import negate_where
+from veilshap.circuits.logic import all_of, any_of, one_hot
 from veilshap.circuits.numbers import bits_of
 from veilshap.circuits.sums import count_ones, total
-from veilshap.engines import Bits, Vectors, concatenate, matmul, pack, zeros
+from veilshap.engines import Bits, Vectors, concatenate, matmul, pack
 from veilshap.trees import games
 from veilshap.trees.ensemble import WIDTH
 
@@ -33,7 +32,7 @@ class Pairs:
         self._batches: list[Vectors] = []
         self._reached: Bits | None = None
         self.unit = games.unit_of_shares(self._scale * size)
-        self.error = 0.5 + self.unit * rounding_error(WIDTH)
+        self.error = 0.5 + self.unit / 2
         self.footprint = self.setup_footprint(slots, size)
 
     @staticmethod
@@ -51,8 +50,7 @@ class Pairs:
 
     def finish(self) -> "Pairs":
         assert self._reached is not None
-        self.base = games.share_of(self._values, self._reached, self._size)
-        self._negated = subtract(zeros(*self._values.shape), self._values)
+        self.base = games.share_of(self._values, self._reached[..., None], self._size)[..., 0]
         return self
 
     def _weights(self) -> np.ndarray:
@@ -84,5 +82,6 @@ class Pairs:
         assert sums is not None
         # Where the row fails a condition, no pair is left in which the background fails it too.
         sums = sums[:, :-1] ^ (failures & sums[:, -1:])
-        values = where(failures, self._negated[:, None, :, None], self._values[:, None, :, None])
-        return games.share_of(values, sums, most)
+        by_leaf = sums.moveaxis(2, 1).reshape(len(sums), leaves, -1)
+        shares = games.share_of(self._values, by_leaf, most)
+        return negate_where(failures, shares.reshape(WIDTH, leaves, slots, rows).moveaxis(2, 1))

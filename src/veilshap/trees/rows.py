@@ -32,8 +32,8 @@ class Rows:
 
 def row_slices(model: SecretModel, count: int, bits_per_row: int) -> list[slice]:
     sizes = model.sizes
-    fetched = (sizes.features + sizes.comparisons) * sizes.float_bits
-    return even_slices(count, model.engine.costs.chunk_bits // max(bits_per_row, fetched))
+    most_bits = max(bits_per_row, sizes.features * sizes.float_bits, sizes.comparisons)
+    return even_slices(count, model.engine.costs.chunk_bits // most_bits)
 
 
 def patterns(

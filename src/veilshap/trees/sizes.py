@@ -47,7 +47,7 @@ class ModelSizes(BaseModel):
         conditions = self.leaves * self.slots
         if conditions > 2 * PART_CONDITIONS or self.all_leaves * self.slots > 2 * MAX_CONDITIONS:
             raise ValueError("the model is past the size limits")
-        each = self.comparisons * 2**self.category_bits + self._fetched_bits
+        each = self.comparisons * 2**self.category_bits + self.fetched_bits
         if self.outputs * self.parts * each > MAX_COMPARISON_BITS:
             raise ValueError("the model has too many comparisons for its outputs and categories")
         trees, rest = divmod(self.leaves, 2**self.slots)
@@ -58,7 +58,7 @@ class ModelSizes(BaseModel):
         return self
 
     @property
-    def _fetched_bits(self) -> int:
+    def fetched_bits(self) -> int:
         return (self.comparisons + self.features) * self.float_bits
 
     @property

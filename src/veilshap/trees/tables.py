@@ -11,9 +11,9 @@ import numpy as np
 
 from veilshap.circuits.fixed import multiply, rounding_error
 from veilshap.circuits.integers import add, subtract
-from veilshap.circuits.logic import look_up, replaced
+from veilshap.circuits.logic import replaced, selected
 from veilshap.circuits.sums import combination, count_ones
-from veilshap.engines import Bits, concatenate, stack, zeros
+from veilshap.engines import Bits, Vectors, concatenate, stack, zeros
 from veilshap.trees import games
 from veilshap.trees.ensemble import FRACTION, WIDTH
 
@@ -44,7 +44,11 @@ class Tables:
         return (slots + 2 << slots) * WIDTH
 
     def attributions(self, failures: Bits) -> Bits:
-        return look_up(self._tables, ~failures).reshape(WIDTH, *failures.shape)
+        return unpacked(self.find(failures))
+
+    def find(self, failures: Bits) -> Vectors:
+        """`attributions` as vectors (leaves, rows), which can take far less memory."""
+        return selected(self._tables, ~failures)
 
     def join_siblings(self, failures_by_outcomes: Bits) -> None:
         """Keep one table for each two leaves under the same node, which halves the work a row.
@@ -75,11 +79,18 @@ class PatternCounts:
 
     def finish(self) -> Tables:
         assert self._counts is not None
-        size, values = self._size, self._values[:, None]
+        size, values = self._size, self._values
         # The full coalition needs no count: every row is left.
         full = combination([(size, values)], WIDTH, signed=True, drop=games.shift_for(size))
-        worths = concatenate([games.share_of(values, self._counts, size), full], axis=1)
-        return Tables(worths, games.unit_of_shares(size), 0.5 + rounding_error(WIDTH))
+        others = games.share_of(values, self._counts.moveaxis(2, 1), size).moveaxis(2, 1)
+        worths = concatenate([others, full[:, None]], axis=1)
+        # Half a unit from rounding the leaf's value, and half from rounding the product.
+        return Tables(worths, games.unit_of_shares(size), error=1)
+
+
+def unpacked(found: Vectors) -> Bits:
+    """What `Tables.find` gave, as (WIDTH, slots, leaves, rows)."""
+    return found.unpack().moveaxis(-1, 0).reshape(WIDTH, -1, *found.shape)
 
 
 def _weighted(worths: Bits, slots: int, scale: int, width: int) -> Bits:

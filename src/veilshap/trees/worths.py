@@ -53,7 +53,7 @@ class Counted:
             passed = count_ones(all_of(~stopped).moveaxis(2, 0))
             counts = games.accumulate(counts, passed, self._size)
         assert counts is not None
-        return games.share_of(self._values[..., None], counts, self._size)
+        return games.share_of(self._values, counts, self._size)
 
 
 class Tabled:
@@ -101,7 +101,7 @@ class CoalitionGames:
         table = WIDTH << min(sizes.slots, TABLE_SLOTS)
         self.blocks = even_slices(sizes.leaves, chunk_bits // max(table, sizes.slots * BATCH))
         self.bits_per_row = 2 * sizes.leaves * sizes.slots * WIDTH
-        self.bits_per_background_row = sizes.leaves * sizes.slots * max(4, sizes.slots // 2)
+        self.bits_per_background_row = self.conditions.bits_per_row
         #: What 1 in `worths` is worth, in the units of the leaf values.
         self.worth_unit = games.unit_of_shares(background or 1)
         roundings = 4 * sizes.slots if background is None else self.worth_unit
