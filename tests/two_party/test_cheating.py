@@ -168,6 +168,23 @@ def test_a_false_product_of_own_bits(error, honest, most_pending):
 
 
 @each_error
+@pytest.mark.parametrize("width", [160, 8], ids=["two elements", "part of one"])
+def test_a_false_matrix_product_of_own_bits(error, honest, width):
+    plane, left = error_plane(error, WORDS), np.resize(X, (2, len(X) // width // 2, 5))
+    right = np.resize(Y, (2, 5, width))
+
+    def body(engine, cheats):
+        x, vectors = give(engine, 1 - honest, left), pack(give(engine, 1 - honest, right))
+        if cheats:
+            lie_in_inputs(x.engine, plane)
+        product = engine.adopt_vectors(matmul(x, vectors))
+        return engine.reveal(product.unpack(), [honest])
+
+    result = needs_check(PROOF, against(honest, body), honest)[honest]
+    assert np.array_equal(pack_lanes(result ^ (left.astype(int) @ right % 2 == 1)), plane)
+
+
+@each_error
 def test_an_owner_that_unpacks_other_bits(error, honest):
     plane = error_plane(error, WORDS)
 

@@ -22,7 +22,8 @@ from veilshap.engines import Bits, concatenate, pack, stack, together, zeros
 
 #: Columns of a product kept below its last place. The lower ones are never computed.
 GUARD_BITS = 4
-_DIGIT_BITS = 4
+#: `multiples` takes a factor in digits of up to this many bits.
+DIGIT_BITS = 4
 
 
 def rounding_error(width: int) -> float:
@@ -117,7 +118,7 @@ def multiples(x: Bits, factors: Bits, width: int, drop: int) -> Bits:
     It rounds to nearest. Each digit of a factor looks up a multiple of `x`, for one adder.
     """
     _, batch, count = factors.shape
-    digits = -(-len(factors) // _DIGIT_BITS)
+    digits = -(-len(factors) // DIGIT_BITS)
     bits = -(-len(factors) // digits)
     x = resize(x, len(x) + bits, signed=True)
     shifted = [concatenate([zeros(bit, batch), x])[: len(x)] for bit in range(bits)]

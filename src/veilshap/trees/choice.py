@@ -3,6 +3,7 @@
 The ways round differently, so the choice rests on public sizes alone and never on the engine.
 """
 
+from veilshap.circuits.fixed import DIGIT_BITS
 from veilshap.trees.ensemble import WIDTH
 from veilshap.trees.games import denominator
 from veilshap.trees.integral import SUM_BITS, Grouping
@@ -16,8 +17,8 @@ _PASSED = 0.01
 
 
 def _short(factor: int) -> int:
-    """A product with a number up to `factor`."""
-    return min(_PRODUCT, WIDTH * (factor.bit_length() + 2))
+    """A leaf's value times a number up to `factor`, by a look-up and an adder for each digit."""
+    return 55 * -(-factor.bit_length() // DIGIT_BITS)
 
 
 def table_gates(slots: int, rows: int, background: int | None) -> float:

@@ -118,15 +118,21 @@ class _Proving(Solo):
 
     def charge_gates(self, words: int) -> None:
         self.charge_input(words)
-        self._unproven += words
-        while self._unproven >= quicksilver.MOST_PENDING_WORDS:
-            self.prove()
+        self._defer(words)
 
     def charge_unpacking(self, vectors: int, width: int) -> None:
         self.charge_input(word_count(vectors * width))
 
     def charge_product(self, left: Bits, right: Vectors) -> bool:
-        return False
+        rows = len(left) * left.shape[1]
+        self.charge_unpacking(rows, right.width)
+        self._defer(word_count(rows * packed.element_count(right.width)))
+        return True
+
+    def _defer(self, words: int) -> None:
+        self._unproven += words
+        while self._unproven >= quicksilver.MOST_PENDING_WORDS:
+            self.prove()
 
     def prove(self) -> None:
         if self._unproven:

@@ -3,6 +3,7 @@
 The prover authenticates each product c = a b as a new input. For an honest product, the verifier's
 B = K_a K_b + K_c Delta equals A0 + A1 Delta, where the prover knows A0 = M_a M_b and
 A1 = a M_b + b M_a + M_c. One random combination, under a fresh mask, checks all pending gates.
+A sum of products is checked the same way, so `matmul` pays only for its result.
 
 Departures: the weights are independent elements from a tossed coin, not powers of one challenge.
 The prover keeps a bit in plane 0 of its MAC, where the verifier's key is always 0.
@@ -12,7 +13,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from veilshap.crypto import checks
 from veilshap.crypto.blocks import load, spread, store
@@ -22,7 +23,8 @@ from veilshap.crypto.fields import combine_128, scale_128
 from veilshap.crypto.transpose import PLANES, to_blocks
 from veilshap.engines.bits import Bits, trimmed
 from veilshap.engines.engine import Costs, Engine
-from veilshap.engines.lanes import ALL, U, Words
+from veilshap.engines.lanes import ALL, U, Words, multiply_into, word_count
+from veilshap.engines.layout import Shape
 from veilshap.engines.two_party import packed
 from veilshap.engines.two_party.openings import PIECE_WORDS, add_public
 from veilshap.engines.two_party.packed import MAC, VALUE
@@ -40,7 +42,7 @@ MOST_PENDING_WORDS = 2**14
 class ProvingEngine(Engine):
     """Its words are MACs at `owner` and keys at the peer."""
 
-    costs = Costs(round=100, left_bit=0, product_bit=1, output_bit=0, chunk_bits=2**22)
+    costs = Costs(round=100, left_bit=0, product_bit=0, output_bit=2, chunk_bits=2**22)
 
     def __init__(self, joint: Engine, session: Session, owner: int) -> None:
         self.owner = owner
@@ -69,11 +71,27 @@ class ProvingEngine(Engine):
     def unpack(self, vectors: Vectors) -> Bits:
         """The owner gives the bits again, and shows that they pack to the same MACs."""
         old = packed.packed_of(vectors)
-        plane = packed.lanes_of(old[:, VALUE], vectors.width)
-        shape = (*vectors.shape, vectors.width)
-        bits = trimmed(self, shape, self._input(self.owner, len(plane), plane))
+        bits = self._input_vectors(old[:, VALUE], (*vectors.shape, vectors.width))
         self._session.openings.add_residues(packed.packed_of(self.pack(bits))[:, MAC] ^ old[:, MAC])
         return bits
+
+    def matmul(self, left: Bits, right: Vectors) -> Vectors:
+        batch, m, k = left.shape
+        bits, vectors = to_blocks(left.words), packed.packed_of(right)
+        elements = vectors.shape[2]
+        values = np.zeros((batch, m, 2 * elements), U)
+        if self._proving:
+            plain = np.ascontiguousarray(vectors[:, VALUE]).reshape(batch, k, -1)
+            multiply_into(np.ascontiguousarray(left.words[:, 0]), plain, values)
+        with self._session.step():
+            shape = batch, m, right.width
+            product = self.pack(self._input_vectors(values.reshape(-1, elements, 2), shape))
+            macs = packed.packed_of(product)[:, MAC].copy().reshape(-1, 2)
+            terms = np.zeros((len(macs), 1 + self._proving, 2), U)
+            terms[:, -1] = macs if self._proving else scale_128(self._session.extension.delta, macs)
+            _add_product_terms(bits, vectors, m, k, terms)
+            self._defer(terms)
+        return product
 
     def joint_vectors(self, vectors: Vectors) -> Vectors:
         if not self._proving:
@@ -112,6 +130,11 @@ class ProvingEngine(Engine):
                 differences = self._session.peer.receive_array(count)
             return add_public(words, differences, self.one)
 
+    def _input_vectors(self, values: Words, shape: Shape) -> Bits:
+        """From plain elements, which the peer passes as zeros."""
+        plane = packed.lanes_of(values, shape[-1])
+        return trimmed(self, shape, self._input(self.owner, len(plane), plane))
+
     def _and(self, x: Words, y: Words) -> Words:
         with self._session.step():
             z = self._input(self.owner, len(x), x[:, 0] & y[:, 0])
@@ -125,8 +148,11 @@ class ProvingEngine(Engine):
             _prover_terms(a, b, c, terms)
         else:
             _verifier_terms(a, b, c, self._session.extension.delta, terms)
+        self._defer(terms)
+
+    def _defer(self, terms: Words) -> None:
         self._pending.append(terms)
-        self._pending_words += len(a) // 64
+        self._pending_words += word_count(len(terms))
         if self._pending_words >= MOST_PENDING_WORDS:
             self.check()
 
@@ -150,3 +176,18 @@ def _verifier_terms(a: Words, b: Words, c: Words, delta: Words, terms: Words) ->
     key = load(delta, 0)
     for i in range(len(a)):
         store(terms, i, multiply_128(load(a, i), load(b, i)) ^ multiply_128(load(c, i), key))
+
+
+@kernel(_BLOCKS, reads(uint64, 4), int64, int64, writes(uint64, 3))
+def _add_product_terms(bits: Words, vectors: Words, m: int, k: int, terms: Words) -> None:
+    """For each element of each row of the result, add up what its k products owe to the terms."""
+    elements, each = vectors.shape[2], terms.shape[1]
+    for row in range(len(terms) // elements):
+        for inner in range(k):
+            bit, vector = load(bits, row * k + inner), 2 * elements * (row // m * k + inner)
+            for j in range(elements):
+                mac, at = load(vectors, vector + j), each * (row * elements + j)
+                store(terms, at, load(terms, at) ^ multiply_128(bit, mac))
+                if each == 2:
+                    crossed = multiply_128(bit, load(vectors, vector + elements + j))
+                    store(terms, at + 1, load(terms, at + 1) ^ crossed ^ (spread(bit) & mac))
