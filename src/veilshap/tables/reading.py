@@ -1,6 +1,7 @@
 """Reads a CSV, Parquet or Excel file into a DataFrame."""
 
 import io
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,6 +29,8 @@ def read_table(path: PathLike, *, text: Sequence[str] = ()) -> pd.DataFrame:
         cells = _read_parquet(content, source)
     elif content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         cells = _tidy(_read_workbook(content, source), source)
+    elif re.match(rb'[\s\[]*\{\s*"[^"]*"\s*:', content):
+        raise InputError(f"{source} is JSON, and a table must be CSV, Parquet or Excel.")
     else:
         from veilshap.tables.delimited import read_delimited
 
@@ -101,4 +104,6 @@ def _tidy(cells: pd.DataFrame, source: str) -> pd.DataFrame:
             f"{source}, row {len(kept)}: {quoted(kept.iloc[-1, 0])} looks like a summary of the "
             "rows above it. Remove it or, if it is data, move it up."
         )
+    if len(kept.columns) > 1 and cells.columns[0] == kept.columns[0] == "":
+        kept = kept.iloc[:, 1:]  # the index, which pandas and R write by default
     return kept.reset_index(drop=True)
