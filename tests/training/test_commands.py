@@ -65,6 +65,16 @@ def test_unequal_keys(folder):
     assert not (folder / "other").exists()
 
 
+def test_names_do_not_become_public_labels_unasked(tmp_path):
+    table = pd.DataFrame({"name": list("abcdefghijkl"), "age": range(12), "ill": [0, 1] * 6})
+    table[:6].to_csv(tmp_path / "a.csv")
+    table[6:].to_csv(tmp_path / "b.csv")
+    ended = run(tmp_path, *TRAIN, "--out", "model")
+    assert (ended.status, '"name" has 12 different labels in 12 rows' in ended.error) == (2, True)
+    assert "1 feature," in run(tmp_path, *TRAIN, "--id", "name", "--out", "without").out
+    assert "2 features (1" in run(tmp_path, *TRAIN, "--category", "Name", "--out", "with").out
+
+
 def test_a_forged_share_fails_the_security_check(folder):
     share = read_share(path := folder / "model" / "party-2.share")
     path.write_bytes(replace(share, bits=bytes([share.bits[0] ^ 1]) + share.bits[1:]).encoded())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -19,6 +19,7 @@ from veilshap.cli.options import (
     SecurityOption,
     StatsOption,
 )
+from veilshap.errors import InputError
 
 if TYPE_CHECKING:
     from veilshap.cli.outputs import Outputs
@@ -26,11 +27,15 @@ if TYPE_CHECKING:
     from veilshap.jobs.storing_rehearsals import Rehearsed
     from veilshap.stored.folders import Destination
 
+_FEW_LABELS = 10
+
 Folder = Annotated[Path, Option("--out", metavar="DIR", help="The folder for the model's shares.")]
 Target = Annotated[str, Option(metavar="COLUMN", help="The column to predict.")]
 Key = Annotated[
     str | None,
-    Option("--id", metavar="COLUMN", help="Matches the rows, if the tables have other columns."),
+    Option(
+        "--id", metavar="COLUMN", help="Is no feature. Matches rows if the tables' columns differ."
+    ),
 ]
 Depth = Annotated[int, Option(metavar="D", help="The most splits from the root to a leaf.")]
 Least = Annotated[int, Option(metavar="N", help="The fewest training rows in a leaf.")]
@@ -142,7 +147,24 @@ def _read(
 
     tables = [read_examples(file, key) for file in files]
     terms = training_terms(tables, target, key, regression=regression, categories=categories or ())
+    _refuse_identifiers(tables, terms["categories"], categories or ())
     return tables, terms
+
+
+def _refuse_identifiers(
+    tables: Sequence[Table], labels: Mapping[str, Sequence[Any]], wanted: Sequence[str]
+) -> None:
+    """Labels are public, so a column of names or ids would tell all parties who is in a table."""
+    from veilshap.tables.columns import fold, quoted
+
+    for name, known in labels.items():
+        rows = sum(len(table.cells) for table in tables if fold(name) in map(fold, table.cells))
+        if len(known) > max(_FEW_LABELS, rows / 2) and fold(name) not in map(fold, wanted):
+            raise InputError(
+                f"the column {quoted(name)} has {len(known):,} different labels in {rows:,} rows, "
+                "and all parties would see them. If it identifies rows, remove it or name it with "
+                "--id. To learn from it, name it with --category."
+            )
 
 
 def _checked(
