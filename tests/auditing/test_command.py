@@ -12,7 +12,7 @@ from support import zoo
 from typer.testing import CliRunner
 
 import veilshap
-from veilshap.auditing import inputs, report
+from veilshap.auditing import inputs, report, wording
 from veilshap.cli import app
 
 
@@ -140,6 +140,15 @@ def test_mistakes_in_options(options, message):
 def test_a_function_that_returns_labels_is_refused():
     with pytest.raises(veilshap.InputError, match="predict_proba"):
         veilshap.audit(lambda rows: ["yes"] * len(rows), np.eye(3))
+
+
+def test_a_stored_model_is_pointed_to_the_reference_check(tmp_path):
+    with pytest.raises(veilshap.InputError, match="give `explain` a reference"):
+        veilshap.audit(tmp_path, np.eye(3))
+
+
+def test_a_movement_that_rounds_to_one_is_singular():
+    assert wording._deviations(1.002) == "1 standard deviation"
 
 
 def test_large_inputs_are_sampled_openly_or_refused(monkeypatch):

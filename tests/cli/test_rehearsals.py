@@ -61,6 +61,8 @@ def test_demo(tmp_path):
         ("age,base_value\n1,2\n", [], 'no column "prediction"'),
         ("age,prediction,base_value\n1,2,3\n1,high,3\n", [], '"high"'),
         (None, ["--out", "rows.csv"], "also an input"),
+        (None, ["--out", "shap.png"], "use --plot shap.png"),
+        (None, ["--data", "model.json"], "model.json is JSON"),
         (None, ["--parties", "4"], "2 or 3"),
         (None, ["rows.csv", "rows.csv"], "2 parties cannot give 3"),
     ],

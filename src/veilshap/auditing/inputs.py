@@ -51,6 +51,12 @@ def load_table(source: Any, label: str) -> tuple[Any, str]:
 def load_inputs(
     model: Any, background: Any, data: Any, row: Any, scale: str, label: object
 ) -> Inputs:
+    is_folder = isinstance(model, str | os.PathLike) and os.path.isdir(model)
+    if is_folder or hasattr(model, "shares_"):
+        raise InputError(
+            "an audit runs in plaintext, so it needs a library's model or its file, not a folder "
+            "or a secret tree. To test a background in secret, give `explain` a reference."
+        )
     background, source = load_table(background, "the background")
     is_position = isinstance(row, Integral)
     if row is not None and not is_position:

@@ -104,7 +104,7 @@ def _upset(pair: tuple[str, str]) -> str:
 
 
 def _deviations(size: float) -> str:
-    return f"{number(size)} standard deviation{'s' * (size != 1)}"
+    return f"{number(size)} standard deviation{'s' * (number(size) != '1')}"
 
 
 def _count(count: int, noun: str) -> str:

@@ -91,6 +91,14 @@ def job(
 
     if task == "train":
         raise InputError("`veilshap train-job` writes the job for training")
+    if task in ("explain", "predict") and not data:
+        raise InputError("say which party gives the rows, with --data NAME")
+    for role in filter(None, (model, data, *(background or ()), reference)):
+        if "." in role:
+            raise InputError(
+                f"a job names parties, not files: in place of {role}, name the party that has it. "
+                "Each gives its files to `veilshap run`."
+            )
     if task == "explain" and bool(background) == path_dependent:
         raise InputError(BACKGROUND_CHOICE)
     share = any_share(features_from) if is_stored(features_from) else None
@@ -127,6 +135,8 @@ def write_job(
     from veilshap.jobs.job import FORMAT_VERSION
     from veilshap.jobs.jobfile import build_job, contacts, render_job
 
+    if file.suffix == ".crt":
+        raise InputError(f"name the job file to write, such as job.toml, before {file}")
     _refuse_existing(file)
     setting = {"version": FORMAT_VERSION, "security": security.value}
     chosen = {field: value for field, value in terms.items() if value is not None}

@@ -60,6 +60,8 @@ class Outputs:
             raise InputError(f"{self.plot} must end in one of {', '.join(PLOT_SUFFIXES)}")
         if self.table and self.table.suffix.lower() in (".parquet", ".xlsx", ".xls"):
             raise InputError(f"results are written as CSV: end {self.table} in .csv")
+        if self.table and self.table.suffix.lower() in PLOT_SUFFIXES:
+            raise InputError(f"--out takes a CSV file. For a picture, use --plot {self.table}")
         given = [path for path in inputs if path]
         shares = [share for folder in given for share in folder.glob(f"*{SUFFIX}")]
         taken = [(path, "an input") for path in (*given, *shares)]
