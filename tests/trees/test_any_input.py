@@ -27,6 +27,7 @@ FEATURES = 3
 COMMON = {"features": FEATURES, "float_bits": 32, "categorical": (), "outputs": 1, "parts": 1}
 LAYOUTS = [
     ModelSizes(**COMMON, category_bits=0, layout="complete", leaves=64, slots=4, comparisons=60),
+    ModelSizes(**COMMON, category_bits=2, layout="complete", leaves=64, slots=2, comparisons=48),
     ModelSizes(**COMMON, category_bits=2, layout="sparse", leaves=150, slots=3, comparisons=8),
 ]
 

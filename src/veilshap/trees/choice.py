@@ -21,10 +21,11 @@ def _short(factor: int) -> int:
     return 55 * -(-factor.bit_length() // DIGIT_BITS)
 
 
-def table_gates(slots: int, rows: int, background: int | None) -> float:
+def table_gates(sizes: ModelSizes, rows: int, background: int | None) -> float:
     """For one leaf, like the functions below."""
+    slots, counting = sizes.slots, 2 / 3 if sizes.layout == "complete" else 2
     patterns, adder = 2**slots, WIDTH + denominator(slots).bit_length()
-    worth = _PRODUCT if background is None else 2 * background + _short(background)
+    worth = _PRODUCT if background is None else counting * background + _short(background)
     setup = patterns * (worth + (1.5 * slots + 2.5) * adder)
     return setup + rows * patterns * (1 + _PASSED * slots * WIDTH)
 
@@ -62,9 +63,10 @@ def best_grouping(sizes: ModelSizes, rows: int) -> Grouping:
     )
 
 
-def joins_siblings(sizes: ModelSizes, rows: int) -> bool:
-    """Whether tables for pairs of leaves pay. Making them costs a row for each of their entries."""
-    return sizes.layout == "complete" and 3 <= sizes.slots <= 6 and rows >= 3 << sizes.slots
+def joins_siblings(sizes: ModelSizes, rows: int, *, by_owner: bool) -> bool:
+    """Whether tables for pairs of leaves pay. Making them costs about a row for each of their
+    entries, and far less if their owner knows them. Joining changes no bit of the result."""
+    return sizes.layout == "complete" and rows * (16 if by_owner else 1) >= 2**sizes.slots
 
 
 def prefers_tables(sizes: ModelSizes, rows: int, background: int | None) -> bool:
@@ -75,4 +77,4 @@ def prefers_tables(sizes: ModelSizes, rows: int, background: int | None) -> bool
         other = integral_gates(best_grouping(sizes, rows), rows)
     else:
         other = pair_gates(slots, rows, background)
-    return table_gates(slots, rows, background) <= other
+    return table_gates(sizes, rows, background) <= other

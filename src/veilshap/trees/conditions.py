@@ -5,7 +5,7 @@ import numpy as np
 from veilshap.circuits.fixed import multiply
 from veilshap.circuits.floats import Floats
 from veilshap.circuits.logic import all_of, any_of, equal, keep, where
-from veilshap.circuits.numbers import constant
+from veilshap.circuits.numbers import bits_of, constant
 from veilshap.engines import Bits, concatenate, public, stack, zeros
 from veilshap.trees.chunking import by_rows
 from veilshap.trees.ensemble import FRACTION, WIDTH, Ensemble
@@ -38,10 +38,15 @@ class Conditions:
 
     def failures_by_outcomes(self) -> Bits:
         """`failures` for every way the comparisons on a complete tree's path can come out."""
-        ensemble, count = self._ensemble, len(self._merges)
+        count = len(self._merges)
         outcomes = constant(np.arange(2**count), count)[:, None]
-        live, wanted = any_of(ensemble.slot_features), ensemble.raw["wanted"][0]
-        return self._merged(live[..., None] & (outcomes ^ wanted[..., None]))
+        return self._merged(outcomes ^ self._ensemble.wanted[0, ..., None])
+
+    def outside_coalitions(self, leaves: slice) -> Bits:
+        """Which slots were merged into one outside each coalition: (slots, leaves, coalitions)."""
+        count = len(self._merges)
+        outside = ~bits_of(np.arange(2**count), count).T
+        return self._merges[..., leaves].mapped(outside).moveaxis(0, -1)
 
     def _merged(self, failed: Bits) -> Bits:
         count = len(self._merges)

@@ -17,7 +17,7 @@ from veilshap.circuits.numbered import NumberedWiring
 from veilshap.circuits.numbers import constant, resize
 from veilshap.circuits.sums import total
 from veilshap.circuits.wiring import ChainedWiring, PublicWiring, SecretWiring, Wiring
-from veilshap.engines import Bits, concatenate, matmul, pack
+from veilshap.engines import Bits, concatenate, matmul, pack, public
 from veilshap.trees.chunking import by_rows
 from veilshap.trees.sizes import ModelSizes
 
@@ -38,11 +38,11 @@ def raw_shapes(sizes: ModelSizes) -> Shapes:
     shapes: Shapes = {
         "thresholds": (sizes.float_bits, comparisons),
         "if_missing": (comparisons,),
-        "used": tests,
-        "wanted": tests,
         "ratios": (WIDTH, *slots),
         "values": (FRACTION, sizes.leaves),
     }
+    if sizes.layout != "complete":
+        shapes["used"] = shapes["wanted"] = tests
     if sizes.layout == "paths":
         shapes["features"] = (feature_bits(features), comparisons)
         shapes["support"] = (FRACTION, sizes.leaves)
@@ -86,27 +86,47 @@ class Ensemble:
             self.tests = SecretWiring(sizes.comparisons, 2 * slots, raw["tests"])
             self.credit = SecretWiring(features, slots, raw["credit"])
         self.values = resize(raw["values"], WIDTH, signed=True)
-        self._live, self.slot_features = self._trace_features()
+        self._categories = raw.get("categories")
+        # Public feature numbers take the same wires as the data. Number 0 is no feature.
+        numbers = constant(np.arange(features) + 1, features.bit_length()).transpose(1, 0)
+        if sizes.layout == "complete":
+            self._trace_trees(numbers)
+        else:
+            self._trace_rules(numbers)
 
-    def _trace_features(self) -> tuple[Bits, Bits]:
-        """Which tests count (tests, slots, leaves), and each slot's feature (bits, slots, leaves).
-
-        Public feature numbers take the same wires as the data. A test counts only if it reads the
-        feature that its slot credits. Number 0 is no feature, for a slot without such a test.
-        """
-        sizes, shape = self.sizes, self.raw["used"].shape
-        numbers = constant(np.arange(sizes.features) + 1, sizes.features.bit_length())
-        read = self.tests.gather(self.fetch.gather(numbers.transpose(1, 0)))
-        credited = self.credit.gather(numbers.transpose(1, 0)).transpose(1, 0)
-        credited = credited.reshape(-1, 1, *shape[1:])
+    def _trace_rules(self, numbers: Bits) -> None:
+        """A test counts only if it reads the feature that its slot credits."""
+        shape = self.raw["used"].shape
+        read = self.tests.gather(self.fetch.gather(numbers))
+        credited = self.credit.gather(numbers).transpose(1, 0).reshape(-1, 1, *shape[1:])
         agree = equal(read.transpose(1, 0).reshape(-1, *shape), credited)
-        live = self.raw["used"] & agree & any_of(credited)
-        return live, credited[:, 0] & any_of(live)
+        self._live = self.raw["used"] & agree & any_of(credited)
+        #: The outcome that passes each test: (tests, slots, leaves).
+        self.wanted = self.raw["wanted"]
+        #: Each slot's feature (bits, slots, leaves), which is 0 where no test counts.
+        self.slot_features = credited[:, 0] & any_of(self._live)
+
+    def _trace_trees(self, numbers: Bits) -> None:
+        """Every test counts, and a row goes left where a comparison holds.
+
+        One without a feature is made to hold always, and the leaves on its right are worth nothing.
+        """
+        depth, leaves = self.sizes.slots, self.sizes.leaves
+        read = self.fetch.gather(numbers)
+        self._live = public(np.ones((1, depth, leaves)))
+        self.wanted = ~constant(np.arange(leaves), depth)[None, ::-1]
+        self.slot_features = self.tests.gather(read).transpose(1, 0).reshape(-1, depth, leaves)
+        has_feature = any_of(read.transpose(1, 0))
+        self.values &= all_of(self.tests.gather(has_feature).reshape(depth, -1) | self.wanted[0])
+        if (sets := self._categories) is not None:
+            # It reads the code 0, which passes every threshold.
+            self._categories = concatenate([sets[:, :1] & has_feature[:, None], sets[:, 1:]], 1)
 
     def _in_categories(self, codes: Bits) -> Bits:
         """Each comparison's category bit at the low bits of its value: (comparisons, rows)."""
         half = (len(codes) + 1) // 2
-        table = self.raw["categories"].reshape(codes.shape[1], -1, 2**half)
+        assert self._categories is not None
+        table = self._categories.reshape(codes.shape[1], -1, 2**half)
         found = matmul(table, pack(one_hot(codes[:half]).moveaxis(0, 1), table)).unpack()
         found = found.moveaxis(1, 0)
         for bit in codes[half:]:
@@ -129,11 +149,14 @@ class Ensemble:
     def failed_tests(self, rows: Floats) -> Bits:
         """(tests, slots, leaves, rows)."""
         outcomes = self.tests.gather(self.decisions(rows)).reshape(*self._live.shape, -1)
-        return keep(self._live, outcomes ^ self.raw["wanted"][..., None])
+        return keep(self._live, outcomes ^ self.wanted[..., None])
 
     def predict(self, rows: Floats) -> Bits:
         """The sum of the values of the leaves that each row reaches: (bits, rows)."""
         failed = self.failed_tests(rows)
         reached = all_of(~failed.reshape(-1, *failed.shape[2:]))
-        values = matmul(self.values.transpose(1, 0)[..., None], pack(reached[:, None], self.values))
-        return total(values.unpack().moveaxis(1, 0), signed=True)
+        # A row reaches one leaf of a complete tree, so that tree's values need no adding.
+        together = 2**self.sizes.slots if self.sizes.layout == "complete" else 1
+        values = self.values.reshape(WIDTH, -1, together).moveaxis(0, 1)
+        found = matmul(values, pack(reached.reshape(len(values), together, -1), values))
+        return total(found.unpack().moveaxis(1, 0), signed=True)

@@ -10,11 +10,12 @@ from veilshap.engines import Bits, concatenate
 from veilshap.trees.choice import best_grouping, joins_siblings, prefers_tables
 from veilshap.trees.chunking import even_slices
 from veilshap.trees.conditions import Conditions
+from veilshap.trees.counting import LeafCounts, TreeCounts
 from veilshap.trees.ensemble import WIDTH, Ensemble, complete_paths
 from veilshap.trees.games import Games
 from veilshap.trees.integral import Integral
 from veilshap.trees.pairs import Pairs
-from veilshap.trees.tables import PatternCounts, Tables, unpacked
+from veilshap.trees.tables import Tables
 
 #: Look-ups in one table share a fixed cost, so at least this many rows go to a table together.
 _ROWS_TOGETHER = 128
@@ -40,27 +41,36 @@ class ExactShap:
             footprint = max(self._grouping.stored_bits, self._grouping.footprint)
         else:
             footprint = Pairs.setup_footprint(sizes.slots, background)
-        self._joined = self._tabled and joins_siblings(sizes, rows)
-        each = 2 if self._joined else 1
-        self._columns = even_slices(sizes.leaves // each, chunk_bits // (each * footprint))
-        self.blocks = [slice(each * some.start, each * some.stop) for some in self._columns]
+        assert values.engine
+        by_owner = background is None and values.engine is not values.engine.joint
+        self._joined = self._tabled and joins_siblings(sizes, rows, by_owner=by_owner)
+        self._by_tree = self._tabled and sizes.layout == "complete"
+        each, together = 1 + self._joined, 2**sizes.slots if self._by_tree else 1
+        groups = even_slices(sizes.leaves // together, chunk_bits // (together * footprint))
+        self.blocks = [slice(together * some.start, together * some.stop) for some in groups]
+        self._columns = [slice(block.start // each, block.stop // each) for block in self.blocks]
         self.bits_per_row = self._summed_bits = sizes.leaves // each * sizes.slots * WIDTH
         if self._tabled:
             one_hot_bits = self._columns[0].stop << sizes.slots
             spread_out = min(self._summed_bits, chunk_bits // _ROWS_TOGETHER)
             self.bits_per_row = max(spread_out, one_hot_bits, sizes.leaves * sizes.slots)
         self.bits_per_background_row = self._conditions.bits_per_row
-        self._summaries = [
-            PatternCounts(values[:, block], background)
-            if self._tabled
-            else Pairs(values[:, block], sizes.slots, background)
-            for block in self.blocks
-            if background is not None
-        ]
+        self._summaries = [self._summary(block, background) for block in self.blocks if background]
         self._games: list[Games] = []
 
+    def _summary(self, block: slice, size: int) -> LeafCounts | Pairs:
+        values = self._ensemble.values[:, block]
+        if self._by_tree:
+            return TreeCounts(values, size, self._conditions.outside_coalitions(block))
+        if self._tabled:
+            return LeafCounts(values, size)
+        return Pairs(values, self._ensemble.sizes.slots, size)
+
     def absorb(self, background: Floats) -> None:
-        failures = self._conditions.failures(background)
+        if self._by_tree:
+            (failures,) = self._ensemble.failed_tests(background)
+        else:
+            failures = self._conditions.failures(background)
         slots, _, rows = failures.shape
         for block, summary in zip(self.blocks, self._summaries, strict=True):
             footprint = (block.stop - block.start) * (2**slots if self._tabled else 4 * slots)
@@ -112,13 +122,13 @@ class ExactShap:
         else:
             failures, credit = self._conditions.failures(rows), ensemble.credit
         for by_slot in self._look_up(failures) if self._tabled else [self._compute(failures)]:
-            yield credit.scatter(by_slot.reshape(WIDTH, -1, by_slot.shape[3]))
+            yield credit.scatter(by_slot.reshape(len(by_slot), -1, by_slot.shape[3]))
 
     def _look_up(self, failures: Bits) -> Iterator[Bits]:
         blocks = zip(self._columns, cast(list[Tables], self._games), strict=True)
-        found = [tables.find(failures[:, block]) for block, tables in blocks]
+        found = [(tables, tables.find(failures[:, block])) for block, tables in blocks]
         for some in even_slices(failures.shape[2], self._chunk_bits // self._summed_bits):
-            yield concatenate([unpacked(vectors[:, some]) for vectors in found], axis=2)
+            yield concatenate([tables.unpacked(each[:, some]) for tables, each in found], axis=2)
 
     def _compute(self, failures: Bits) -> Bits:
         by_block = []

@@ -12,8 +12,9 @@ import numpy as np
 from veilshap.circuits.fixed import multiply, rounding_error
 from veilshap.circuits.integers import add, subtract
 from veilshap.circuits.logic import replaced, selected
-from veilshap.circuits.sums import combination, count_ones
-from veilshap.engines import Bits, Vectors, concatenate, stack, zeros
+from veilshap.circuits.numbers import resize
+from veilshap.circuits.sums import combination
+from veilshap.engines import Bits, Vectors, concatenate
 from veilshap.trees import games
 from veilshap.trees.ensemble import FRACTION, WIDTH
 
@@ -22,7 +23,7 @@ class Tables:
     """From the worths `Z` (WIDTH, 2^slots, leaves), each within `error` and in units of `unit`."""
 
     def __init__(self, worths: Bits, unit: float, error: float) -> None:
-        slots = (worths.shape[1] - 1).bit_length()
+        self._slots = slots = (worths.shape[1] - 1).bit_length()
         scale = games.denominator(slots)
         self.unit = unit * games.unit_of_shares(scale)
         self.error = 2 * error * unit + self.unit / 2
@@ -39,58 +40,41 @@ class Tables:
             worths = concatenate([outside, worths], axis=1)
         return cls(worths, 1, 2 * ratios.shape[1] * rounding_error(WIDTH))
 
+    @classmethod
+    def from_counts(cls, values: Bits, counts: Bits, size: int) -> "Tables":
+        """For the rows (bits, leaves, 2^slots - 1), out of `size`, that meet all the conditions
+        outside each coalition. The full coalition needs no count: every row is left."""
+        full = combination([(size, values)], WIDTH, signed=True, drop=games.shift_for(size))
+        others = games.share_of(values, counts, size).moveaxis(2, 1)
+        worths = concatenate([others, full[:, None]], axis=1)
+        # Half a unit from rounding the leaf's value, and half from rounding the product.
+        return cls(worths, games.unit_of_shares(size), error=1)
+
     @staticmethod
     def setup_footprint(slots: int) -> int:
         return (slots + 2 << slots) * WIDTH
 
-    def attributions(self, failures: Bits) -> Bits:
-        return unpacked(self.find(failures))
-
     def find(self, failures: Bits) -> Vectors:
-        """`attributions` as vectors (leaves, rows), which can take far less memory."""
+        """Attributions as vectors (leaves, rows), which can take far less memory than bits."""
         return selected(self._tables, ~failures)
+
+    def unpacked(self, found: Vectors) -> Bits:
+        """(bits, slots, leaves, rows)."""
+        return found.unpack().moveaxis(-1, 0).reshape(-1, self._slots, *found.shape)
+
+    def attributions(self, failures: Bits) -> Bits:
+        return self.unpacked(self.find(failures))
 
     def join_siblings(self, failures_by_outcomes: Bits) -> None:
         """Keep one table for each two leaves under the same node, which halves the work a row.
 
-        From now on `attributions` takes which comparisons on their common path do not hold. The
-        sums fit, since with three slots or more an entry is at most 15/16 of its leaf's value.
+        From now on the failures are those of the comparisons on their common path.
         """
-        entries = self.attributions(failures_by_outcomes)
+        # With three slots or more an entry is at most 15/16 of its leaf's value, so the sums fit.
+        width = WIDTH + (self._slots < 3)
+        entries = resize(self.attributions(failures_by_outcomes), width, signed=True)
         sums = add(entries[:, :, ::2], entries[:, :, 1::2])
         self._tables = games.leaf_tables(sums.transpose(0, 3, 1, 2))
-
-
-class PatternCounts:
-    """Sums up a background of `size` rows as all that the tables need of it."""
-
-    def __init__(self, values: Bits, size: int) -> None:
-        self._values, self._size = values, size
-        self._counts: Bits | None = None
-
-    def absorb(self, failures: Bits) -> None:
-        """Count, for each coalition, the rows that meet all the conditions outside it."""
-        first, *others = (~failures).moveaxis(2, 1)
-        met = stack([first, ~zeros(*first.shape)])
-        for condition in others:
-            met = concatenate([met[:-1] & condition, condition[None], met])
-        counts = count_ones(met[:-1].moveaxis(1, 0))
-        self._counts = games.accumulate(self._counts, counts, self._size)
-
-    def finish(self) -> Tables:
-        assert self._counts is not None
-        size, values = self._size, self._values
-        # The full coalition needs no count: every row is left.
-        full = combination([(size, values)], WIDTH, signed=True, drop=games.shift_for(size))
-        others = games.share_of(values, self._counts.moveaxis(2, 1), size).moveaxis(2, 1)
-        worths = concatenate([others, full[:, None]], axis=1)
-        # Half a unit from rounding the leaf's value, and half from rounding the product.
-        return Tables(worths, games.unit_of_shares(size), error=1)
-
-
-def unpacked(found: Vectors) -> Bits:
-    """What `Tables.find` gave, as (WIDTH, slots, leaves, rows)."""
-    return found.unpack().moveaxis(-1, 0).reshape(WIDTH, -1, *found.shape)
 
 
 def _weighted(worths: Bits, slots: int, scale: int, width: int) -> Bits:
