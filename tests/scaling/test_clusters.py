@@ -176,8 +176,9 @@ def test_a_lost_scheduler_ends_the_command_with_status_3(tmp_path, clients):
     before = organisations.files()
     with clusters.clusters({"lender": 1}) as own:
         make_faulty(own["lender"], clusters.never_ends)
+        addresses = {name: client.scheduler.address for name, client in (clients | own).items()}
         commands = [
-            organisations.start(name, "--scheduler", (clients | own)[name].scheduler.address)
+            organisations.start(name, "--timeout", 15, "--scheduler", addresses[name])
             for name in organisations.folders
         ]
         wait_until(lambda: attempts(own["lender"]))

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -13,8 +15,9 @@ from veilshap.errors import InputError
 from veilshap.models import Schema
 from veilshap.training import plan as plans
 from veilshap.training.growth import train
-from veilshap.training.readable import describe, reveal_leaves
+from veilshap.training.readable import Leaf, describe, reveal_leaves
 from veilshap.training.table import Piece
+from veilshap.trees import rules
 from veilshap.trees.explain import Explainer
 from veilshap.trees.predict import predict
 from veilshap.trees.rows import Rows
@@ -177,6 +180,13 @@ def test_the_readable_tree():
         "    age <= 2.5 or missing: a (100% of 4 rows)",
         "    age > 2.5: b (100% of 1 row)",
     ]
+
+
+def test_the_readable_tree_names_no_missing_value_that_cannot_arrive():
+    present, low = (rules.Comparison(0, limit, None, False) for limit in (np.inf, 0.5))
+    leaf = Leaf((rules.Test(present, True), rules.Test(low, False)), 3, (1.5,))
+    schema = SimpleNamespace(features=["x"], categories=[None], classes=None)
+    assert describe([leaf], schema) == "x is not missing\n    x > 0.5: 1.5 (3 rows)"
 
 
 @pytest.mark.parametrize("setting", SETTINGS[1:])

@@ -34,7 +34,7 @@ class _Miss(event.Listener):
     def on_start(self, event: Any) -> None:
         if not self._seen:
             self._seen = True
-            self._progress("Compiling for this machine; later runs skip this", 0, 0)
+            self._progress("Compiling what this run needs; later runs reuse it", 0, 0)
             # Some network file systems have no locks. Each party then compiles for itself.
             with suppress(OSError):
                 fcntl.flock(self._lock, fcntl.LOCK_EX)

@@ -76,7 +76,10 @@ def load_inputs(seat: Seat, given: Mapping[str, Any]) -> Inputs:
     for kind, source in given.items():
         givers = job.givers().get(kind, ())
         if source is None and seat.name in givers:
-            raise InputError(f"in this job {seat.name} gives the {kind}, and it is missing")
+            raise InputError(
+                f"in this job {seat.name} gives the {kind}, and it is missing: "
+                f"pass --{kind}, or {kind}= in Python"
+            )
         if source is not None and seat.name not in givers:
             others = f": {' and '.join(givers)} does" if givers else ""
             raise InputError(f"in this job {seat.name} gives no {kind}{others}")

@@ -147,6 +147,8 @@ def draw(result: Result, rows: Table | None, path: Path, *, only_row: int | None
     if len(outputs) > 1:
         sizes = {_literal(name): explanation[:, :, k].abs.mean(0) for k, name in enumerate(outputs)}
         shap.plots.bar(sizes, show=False)
+        # shap takes them for groups of rows, and adds their sizes to their names.
+        plt.legend(plt.gca().containers, list(sizes))
     elif result.importance is not None:
         shap.plots.bar(explanation.abs.mean(0), show=False)
     elif only_row is not None or len(explanation) == 1:

@@ -99,8 +99,8 @@ def _lines(leaves: Sequence[Leaf], schema: Schema) -> Iterator[str]:
     written: tuple[Test, ...] = ()
     for leaf in leaves:
         lines = [
-            "    " * depth + _condition(test, schema)
-            for depth, test in enumerate(leaf.path)
+            "    " * depth + _condition(leaf.path[: depth + 1], schema)
+            for depth in range(len(leaf.path))
             if written[: depth + 1] != leaf.path[: depth + 1]
         ] or ["every row"]
         yield from lines[:-1]
@@ -112,8 +112,9 @@ def _printable(text: object) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in str(text))
 
 
-def _condition(test: Test, schema: Schema) -> str:
-    (feature, threshold, codes, if_missing), holds = test
+def _condition(path: Sequence[Test], schema: Schema) -> str:
+    """The last test of the path, in words."""
+    (feature, threshold, codes, if_missing), holds = path[-1]
     name, labels = _printable(schema.features[feature]), schema.categories[feature] or ()
     verb = "is" if holds else "is not"
     if codes is not None:
@@ -122,7 +123,8 @@ def _condition(test: Test, schema: Schema) -> str:
     if threshold == inf:
         return f"{name} {'is not' if holds else 'is'} missing"
     text = f"{name} {'<=' if holds else '>'} {np.float32(threshold)!s}"
-    return f"{text} or missing" if if_missing == holds else text
+    passes_missing = all(c.if_missing == wanted for c, wanted in path if c.feature == feature)
+    return f"{text} or missing" if passes_missing else text
 
 
 def _result(leaf: Leaf, schema: Schema) -> str:
