@@ -90,11 +90,18 @@ def _emit_spread(builder: Any, value: Any) -> Any:
     return builder.sub(ir.Constant(VECTOR, None), bit)
 
 
+def _emit_mask(builder: Any, word: Any) -> Any:
+    """The same for a word. Without the empty assembly, LLVM sees the two cases and branches."""
+    mask = builder.neg(builder.and_(word, WORD(1)))
+    return builder.asm(ir.FunctionType(WORD, [WORD]), "", "=r,0", [mask], side_effect=False)
+
+
 load: Any = intrinsic(_load)
 store: Any = intrinsic(_store)
 prefetch: Any = intrinsic(_prefetch)
 pair = operation(block, types.uint64, types.uint64)(emit_pair)
 spread = operation(block, block)(_emit_spread)
+word_mask = operation(types.uint64, types.uint64)(_emit_mask)
 
 
 def _define_operator(symbol: Any, emit: Callable[..., Any]) -> None:

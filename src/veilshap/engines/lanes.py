@@ -8,6 +8,7 @@ import numpy as np
 from numba import uint64
 from numpy.typing import NDArray
 
+from veilshap.crypto.blocks import word_mask
 from veilshap.jit import inline, kernel, reads, writes
 
 Words = NDArray[np.uint64]
@@ -141,7 +142,7 @@ def multiply_into(left: Words, right: Words, product: Words) -> None:
     for batch in range(batches):
         for row in range(product.shape[1]):
             for k in range(inner):
-                mask = _0 - ((left[lane >> _6] >> (lane & _63)) & _1)
+                mask = word_mask(left[lane >> _6] >> (lane & _63))
                 lane += _1
                 for word in range(count):
                     product[batch, row, word] ^= right[batch, k, word] & mask
