@@ -1,5 +1,7 @@
 """The `veilshap` command. Commands import what they need when they run, to keep --help quick."""
 
+import atexit
+import gc
 import signal
 import sys
 from typing import Annotated, NoReturn
@@ -53,6 +55,8 @@ def _describe(
 def main() -> None:
     # Being told to stop is like Ctrl-C: peers hear of it, and half-written files are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Or Python ends with a garbage collection over all it loaded, a tenth of a small job's time.
+    atexit.register(gc.freeze)
     try:
         app(prog_name="veilshap")
     except VeilshapError as error:
