@@ -15,6 +15,7 @@ from support.imports import path_dependent_shap
 from support.shapley import assert_close, interventional
 from support.training import as_float32, trained
 
+from veilshap.circuits.fixed import square
 from veilshap.circuits.numbers import input_numbers, value_of
 from veilshap.crypto.prg import Prg
 from veilshap.engines import ClearEngine
@@ -23,7 +24,6 @@ from veilshap.trees import sizes, worths
 from veilshap.trees.explain import Explainer
 from veilshap.trees.methods import check_method
 from veilshap.trees.rows import Rows
-from veilshap.trees.sampling import square
 from veilshap.trees.sharing import SecretModel, model_shapes, share_model
 
 MODELS = {
@@ -248,7 +248,7 @@ def test_a_pooled_background_on_every_engine(setting, method):
 @given(st.lists(st.integers(-(2**20), 2**20 - 1), min_size=1, max_size=70))
 def test_squares_are_exact(numbers):
     engine, numbers = ClearEngine(), np.array([*numbers, -(2**20)])
-    squares = square(input_numbers(engine, 0, 21, numbers.shape, numbers))
+    squares = square(input_numbers(engine, 0, 21, numbers.shape, numbers), signed=True)
     assert np.array_equal(value_of(engine.reveal(squares, [0]), signed=False), numbers**2)
 
 

@@ -112,6 +112,19 @@ def multiply(x: Bits, y: Bits, width: int, *, signed: bool, drop: int = 0) -> Bi
     return in_chunks(by_and if narrow else by_xor, len(terms.rows) + 1, x, y)[-width:]
 
 
+def square(x: Bits, *, signed: bool) -> Bits:
+    """The exact square. Each product of two different bits occurs twice, and is computed once."""
+    width = len(x)
+    i, j = np.triu_indices(width, 1)
+    columns = np.r_[2 * np.arange(width), i + j + 1]
+    negative = np.r_[np.zeros(width, np.bool_), signed & (j == width - 1)]
+
+    def circuit(x: Bits) -> Bits:
+        return weighted_sum(concatenate([x, x[i] & x[j]]), columns, 2 * width, negative=negative)
+
+    return in_chunks(circuit, len(columns), x)
+
+
 def multiples(x: Bits, factors: Bits, width: int, drop: int) -> Bits:
     """Each signed `x` (bits, batch) times many unsigned `factors` (bits, batch, n), over 2^drop.
 

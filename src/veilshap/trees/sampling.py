@@ -9,12 +9,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from veilshap.circuits.fixed import in_chunks
+from veilshap.circuits.fixed import square
 from veilshap.circuits.floats import Floats
 from veilshap.circuits.integers import less_equal, subtract
 from veilshap.circuits.logic import all_of
 from veilshap.circuits.numbers import constant
-from veilshap.circuits.sums import combination, total, weighted_sum
+from veilshap.circuits.sums import combination, total
 from veilshap.crypto.prg import SEED_BYTES, Prg
 from veilshap.engines import Bits, Engine, concatenate, matmul, pack, public, stack, zeros
 from veilshap.trees.chunking import RunningTotal, even_slices
@@ -87,20 +87,7 @@ def estimate(
         by_part = [part.samples(own, ranks) for part, own in zip(parts, failures, strict=True)]
         samples = by_output(by_part).moveaxis(3, 1)
         sums.add(samples)
-        squares.add(square(samples))
-    squared = square(sums.value)
+        squares.add(square(samples, signed=True))
+    squared = square(sums.value, signed=True)
     terms = [(count, squares.value), (-1, squared)]
     return sums.value, combination(terms, len(squared), signed=False)
-
-
-def square(x: Bits) -> Bits:
-    """The exact square of signed numbers, with each pair of bits multiplied once."""
-    width = len(x)
-    i, j = np.triu_indices(width, 1)
-    columns = np.r_[2 * np.arange(width), i + j + 1]
-    negative = np.r_[np.zeros(width, np.bool_), j == width - 1]
-
-    def circuit(x: Bits) -> Bits:
-        return weighted_sum(concatenate([x, x[i] & x[j]]), columns, 2 * width, negative=negative)
-
-    return in_chunks(circuit, len(columns), x)
