@@ -151,6 +151,10 @@ def test_sampling_with_a_reference():
     assert_close(*use("3-active", model_of(4, 3), 3, 10, 10, **terms))
 
 
+def test_a_job_large_enough_for_silent_transfers():
+    assert_close(*use("2-passive", model_of(60, 4), 100, 50))
+
+
 def test_a_job_large_enough_for_packed_triples():
     assert_close(*use("2-active", model_of(2, 12, leaves=100), 20, task="predict"))
 

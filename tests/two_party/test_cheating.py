@@ -230,26 +230,26 @@ def test_ots_on_another_vector(honest, places):
 @pytest.mark.usefixtures("toy_vole")
 @pytest.mark.parametrize("cheat", ["tree", "beta", "two betas", "position"])
 def test_inconsistent_noise(honest, cheat):
-    def other_tree(grow, keys, gamma):
+    def other_tree(grow, keys, gamma, leaves):
         gamma = gamma.copy()
         gamma[-1] ^= np.uint64(1)
-        return grow(keys, gamma)
+        return grow(keys, gamma, leaves)
 
-    def other_betas(regrow, macs, delta):
+    def other_betas(regrow, macs, delta, leaves):
         delta = delta.copy()
         delta[: len(cheat.split())] ^= np.uint64(1)
-        return regrow(macs, delta)
+        return regrow(macs, delta, leaves)
 
-    def other_position(regrow, macs, delta):
-        leaves, positions = regrow(macs, delta)
+    def other_position(regrow, *arguments):
+        positions = regrow(*arguments)
         positions[-1] ^= 1
-        return leaves, positions
+        return positions
 
     def body(engine, cheats):
         vole = Wolverine(engine._session)
-        hooks = {"tree": ("_grow", other_tree), "position": ("_regrow", other_position)}
+        hooks = {"tree": ("grow", other_tree), "position": ("regrow", other_position)}
         if cheats:
-            wrap(vole, *hooks.get(cheat, ("_regrow", other_betas)))
+            wrap(vole._forest, *hooks.get(cheat, ("regrow", other_betas)))
         return np.concatenate([vole.take(1), vole._spare, vole._secret]), engine
 
     assert not valid_macs(needs_check(NOISE, against(honest, body), honest))
@@ -378,7 +378,7 @@ def test_a_search_for_the_peer_s_key_can_aim_at_only_one_piece_of_pads():
         if not cheats:
             wrap(session.multiplier, "both_pads", note)
         triples.make_triples(session, 128)
-        return digest("OT hash key", session.network.run_id, 0, size=16)
+        return digest("product hash key", session.network.run_id, 0, size=16)
 
     seed = against(0, body)()[0]
     x, pads = (np.concatenate(arrays) for arrays in zip(*seen, strict=True))

@@ -7,8 +7,12 @@ from math import comb, log2
 import numpy as np
 import pytest
 
+from veilshap.engines.two_party import wolverine
 from veilshap.engines.two_party.buckets import bucket_size, leak_chance
-from veilshap.engines.two_party.wolverine import _ROW_WEIGHT, LPN
+from veilshap.ot import ferret
+from veilshap.ot.noise import ROW_WEIGHT
+
+each_lpn = pytest.mark.parametrize("lpn", [wolverine.LPN, ferret.LPN], ids=["Wolverine", "Ferret"])
 
 
 @pytest.mark.parametrize(("size", "least"), [(3, 390_782), (4, 3_835), (5, 381)])
@@ -42,34 +46,45 @@ def test_the_bound_for_rotated_words_holds_in_an_exhaustive_count():
     assert leak_chance(buckets, size, lanes) * 0.7 < best <= leak_chance(buckets, size, lanes)
 
 
-def test_lpn_is_out_of_reach_of_gaussian_elimination():
-    """Its first step is to pick k noise-free samples. Decoding gains next to nothing on that in so
-    large a field (Liu, Wang, Yang and Yu 2024)."""
-    assert -LPN.t * log2(1 - LPN.k / LPN.n) > 190
+@each_lpn
+def test_lpn_is_out_of_reach_of_gaussian_elimination(lpn):
+    """Its first step is to pick k noise-free samples. Over GF(2), each block's parity is one."""
+    assert -lpn.t * log2(1 - unknowns(lpn) / lpn.n) > 184
 
 
-def test_lpn_is_out_of_reach_of_elimination_on_a_subset_of_columns():
+def unknowns(lpn):
+    return lpn.k - lpn.t * (lpn is ferret.LPN)
+
+
+@each_lpn
+def test_lpn_is_out_of_reach_of_elimination_on_a_subset_of_columns(lpn):
     """Rows are sparse, so a share s of the columns holds n s^weight whole rows. Where those are as
     many as the columns, they make a smaller system."""
-    share = (LPN.k / LPN.n) ** (1 / (_ROW_WEIGHT - 1))
-    assert -LPN.t * log2(1 - share * LPN.k / LPN.n) > 138
+    share = (lpn.k / lpn.n) ** (1 / (ROW_WEIGHT - 1))
+    assert -lpn.t * log2(1 - share * lpn.k / lpn.n) > 138
 
 
-def test_lpn_is_out_of_reach_of_the_algebraic_attack():
+@each_lpn
+def test_lpn_is_out_of_reach_of_the_algebraic_attack(lpn):
     """Briaud and Oygarden (2023): guess u noise-free places in f blocks, then solve by sparse
     linear algebra at the first degree where the Hilbert series is no longer positive."""
-    block, most = 2**LPN.depth, 12
+    block, most = 2**lpn.depth, 16
 
     def power(slope, exponent):
         return np.array([comb(exponent, i) * slope**i for i in range(most)], object)
 
+    # (1 + z)^-(n - k) over GF(2), and (1 - z)^(n - k - t - 1) over a large field
+    checks = power(-1, lpn.n - lpn.k - lpn.t - 1)
+    if lpn is ferret.LPN:
+        checks = np.array([comb(lpn.n - lpn.k + i - 1, i) * (-1) ** i for i in range(most)], object)
+
     def cost(f, u):
-        # (1 - z)^(n - k - t - 1) (1 + (block - u - 1) z)^f (1 + (block - 1) z)^(t - f)
-        series = np.convolve(power(-1, LPN.n - LPN.k - LPN.t - 1), power(block - u - 1, f))
-        series = np.convolve(series[:most], power(block - 1, LPN.t - f))[:most]
+        # Those, times (1 + (block - u - 1) z)^f (1 + (block - 1) z)^(t - f)
+        series = np.convolve(checks, power(block - u - 1, f))
+        series = np.convolve(series[:most], power(block - 1, lpn.t - f))[:most]
         degree = next(d for d, coefficient in enumerate(series) if coefficient <= 0)
-        left = LPN.k - f * u
+        left = unknowns(lpn) - f * u
         return log2(3 * (left + 1) * comb(left + degree, degree) ** 2) - f * log2(1 - u / block)
 
-    guesses = product(range(0, LPN.t + 1, 16), range(LPN.k // LPN.t))
+    guesses = product(range(0, lpn.t + 1, 16), range(unknowns(lpn) // lpn.t))
     assert min(cost(f, u) for f, u in guesses) > 150

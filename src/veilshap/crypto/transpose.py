@@ -31,7 +31,7 @@ def to_planes(blocks: Words) -> Words:
 
 def _transposed(squares: Words) -> Words:
     result = np.empty((len(squares), PLANES), np.uint64)
-    _transpose(squares.reshape(result.shape), result)
+    transpose_into(squares.reshape(result.shape), result)
     return result
 
 
@@ -84,6 +84,7 @@ _transpose_square: Any = intrinsic(_define_square)
 
 
 @kernel(reads(uint64, 2), writes(uint64, 2))
-def _transpose(source: Words, target: Words) -> None:
+def transpose_into(source: Words, target: Words) -> None:
+    """Either way, with 64 strings to a row of both."""
     for row in range(len(source)):
         _transpose_square(source, target, row)

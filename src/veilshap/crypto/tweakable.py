@@ -10,11 +10,11 @@ security. Callers therefore hash in pieces.
 """
 
 import numpy as np
-from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
 from numba import int64, uint64
 
 from veilshap.crypto import Words
 from veilshap.crypto.blocks import load, pair, store
+from veilshap.crypto.permutation import Permutation
 from veilshap.crypto.prg import Prg
 from veilshap.jit import kernel, reads, writes
 
@@ -36,24 +36,17 @@ class TweakableHash:
         """
         first = self.next_tweak
         self.next_tweak += len(inputs[0]) * width
-        cipher = Cipher(algorithms.AES128(self._keys.words(2).tobytes()), modes.ECB()).encryptor()
-        return [_hash(cipher, blocks, width, first) for blocks in inputs]
+        pi = Permutation(self._keys)
+        return [_hash(pi, blocks, width, first) for blocks in inputs]
 
 
-def _hash(cipher: CipherContext, blocks: Words, width: int, first_tweak: int) -> Words:
-    inner = _pi(cipher, blocks)
+def _hash(pi: Permutation, blocks: Words, width: int, first_tweak: int) -> Words:
+    inner = pi(blocks)
     tweaked = np.empty((len(blocks), width, 2), np.uint64)
     _add_tweaks(inner, first_tweak, tweaked)
-    outer = _pi(cipher, tweaked)
+    outer = pi(tweaked)
     _feed_forward(inner, outer)
     return outer
-
-
-def _pi(cipher: CipherContext, blocks: Words) -> Words:
-    # The library wants room for one block more than it writes.
-    result = np.empty(blocks.size + 2, np.uint64)
-    cipher.update_into(blocks.reshape(-1).view(np.uint8).data, result.view(np.uint8).data)
-    return result[:-2].reshape(blocks.shape)
 
 
 @kernel(reads(uint64, 2), int64, writes(uint64, 3))

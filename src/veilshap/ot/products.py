@@ -52,11 +52,11 @@ class Products(NamedTuple):
 class Multiplier:
     """Keys and MACs come as blocks. One party's calls to `offer` meet the other's to `accept`."""
 
-    def __init__(self, network: Network, delta: Words) -> None:
+    def __init__(self, network: Network, delta: Words, purpose: str = "product") -> None:
         self._peer = other_party(network)
         self._delta = delta
         self._our_hash, self._their_hash = (
-            TweakableHash(digest("OT hash key", network.run_id, sender, size=SEED_BYTES))
+            TweakableHash(digest(f"{purpose} hash key", network.run_id, sender, size=SEED_BYTES))
             for sender in (network.me, 1 - network.me)
         )
 

@@ -20,7 +20,7 @@ from veilshap.engines.two_party.packed_triples import most_triples
 from veilshap.engines.two_party.stock import Stock
 from veilshap.engines.two_party.wolverine import LPN, SETUP_BYTES
 from veilshap.engines.vectors import Vectors
-from veilshap.ot import spans, trees
+from veilshap.ot import ferret, spans, trees
 from veilshap.ot.softspoken import BYTES_PER_OT, GROUPS
 
 _ELEMENT_BYTES, _POINT_BYTES = 16, 32
@@ -65,10 +65,41 @@ class _OnTransfers(MeteringEngine):
         self._checked = checked
         self.meter.exchange((2 * PLANES + 1) * _POINT_BYTES)
         self.meter.exchange(GROUPS * trees.MESSAGE_BYTES)
-        self.transfers = [_Supply(self.meter, self._extend, least=256, most=2**15) for _ in _BOTH]
+        self.transfers = [
+            _Supply(self.meter, partial(self._extend, (party,)), least=256, most=2**15)
+            for party in _BOTH
+        ]
+        gained = ferret.words_gained()
+        self._silent = [_Supply(self.meter, self._extend_silently, gained, gained) for _ in _BOTH]
+        self._asked, self._started = [0.0, 0.0], set[int]()
 
-    def _extend(self, words: int) -> None:
-        """Words of transfers, both directions together."""
+    def _extend(self, choosers: Sequence[int], words: int) -> None:
+        """So many words of transfers for each of the `choosers`."""
+        meter, gained = self.meter, ferret.words_gained()
+        for party in choosers:
+            self._asked[party] += words * meter.times
+        if any(self._asked[party] < gained for party in choosers):
+            self._extend_plainly(words * len(choosers))
+            return
+        for party in choosers:
+            if party not in self._started:
+                self._started.add(party)
+                with meter.counting(1, 1):
+                    self._extend_plainly(ferret.words_consumed())
+            for piece in spans(words, gained // 2):
+                self._silent[party].take(piece.stop - piece.start)
+
+    def _extend_silently(self, words: int) -> None:
+        meter, lpn = self.meter, ferret.LPN
+        size = ferret.INSTANCES * lpn.t * (2 * lpn.depth + 1) * _ELEMENT_BYTES
+        with meter.counting(meter.repeats * words / ferret.words_gained(), meter.copies):
+            meter.send(size)
+            meter.bytes_spared += meter.times * (64 * ferret.words_gained() * BYTES_PER_OT - size)
+            meter.commit_and_open()
+            if self._checked:
+                meter.exchange(DIGEST_BYTES)
+
+    def _extend_plainly(self, words: int) -> None:
         self.meter.send((words + 2 * self._checked) * 64 * BYTES_PER_OT, rounds=not self._checked)
         if self._checked:
             self.meter.commit_and_open()
@@ -83,7 +114,7 @@ class Passive(_OnTransfers):
         super().__init__(checked=False)
         self.solos = [Solo(self) for _ in _BOTH]
         self._triples = _Supply(
-            self.meter, lambda words: self._extend(2 * words), least=64, most=passive.BATCH_WORDS
+            self.meter, partial(self._extend, _BOTH), least=64, most=passive.BATCH_WORDS
         )
 
     def charge_gates(self, words: int) -> None:
@@ -209,7 +240,7 @@ class Active(_OnTransfers):
 
     def _make_triples(self, words: int) -> None:
         leaky = words * bucket_size(words, lanes=64)
-        self._extend(2 * (2 * leaky + 1))
+        self._extend(_BOTH, 2 * leaky + 1)
         self.meter.send(64 * leaky * _ELEMENT_BYTES, frames=2)
         self.meter.commit_and_open()
         self.meter.exchange(WORD_BYTES * (leaky - words + 1))

@@ -20,8 +20,8 @@ from veilshap.engines.vectors import Vectors
 from veilshap.jit import kernel, reads, writes
 from veilshap.net.network import Network
 from veilshap.ot import other_party, spans
+from veilshap.ot.ferret import SilentExtension
 from veilshap.ot.products import PIECE_BLOCKS, Multiplier, Products
-from veilshap.ot.softspoken import Extension
 
 BATCH_WORDS = 2**15
 _BATCH_BYTES = 2**26
@@ -36,7 +36,7 @@ class PassiveEngine(Engine):
         self._peer = other_party(network)
         self.one = np.array([ALL if self._me == 0 else 0], U)
         self._solos = [ClearEngine(joint=self, owner=owner) for owner in range(2)]
-        self._extension = Extension(network, checked=False)
+        self._extension = SilentExtension(network, checked=False)
         self._multiplier = Multiplier(network, self._extension.delta)
         self._ots = [ot_stock(self._extension.extend, choosing=p == self._me) for p in range(2)]
         self._triples = Stock(self._make_triples, least=64, most=BATCH_WORDS)

@@ -13,7 +13,8 @@ from veilshap.engines.two_party.wolverine import SETUP_BYTES
 from veilshap.engines.vectors import Vectors
 from veilshap.ot.softspoken import BYTES_PER_OT
 
-# Prices are bytes sent by both parties, in units of an AND's.
+# Prices are bytes sent by both parties, in units of an AND's. They count every OT as one of
+# SoftSpokenOT, since a silent one saves bytes but no time.
 AND_BYTES = 143
 _UNPACK = (2 * BYTES_PER_OT + 1 / 4) / AND_BYTES
 _VOLE_BYTES = 7

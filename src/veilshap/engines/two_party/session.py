@@ -24,8 +24,8 @@ from veilshap.engines.two_party.stock import ot_stock
 from veilshap.jit import kernel, reads, writes
 from veilshap.net.network import Network
 from veilshap.ot import other_party
+from veilshap.ot.ferret import SilentExtension
 from veilshap.ot.products import Multiplier
-from veilshap.ot.softspoken import Extension
 
 OPENING = "opening MAC"
 PACKED_OPENING = "packed triple opening"
@@ -36,7 +36,7 @@ class Session:
         self.network = network
         self.me = network.me
         self.peer = other_party(network)
-        self.extension = Extension(network, checked=True)
+        self.extension = SilentExtension(network, checked=True)
         self.multiplier = Multiplier(network, self.extension.delta)
         #: The 127 secret bits of our Delta.
         self.secret_planes = self.extension.delta_planes.copy()

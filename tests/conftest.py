@@ -2,7 +2,8 @@ import pytest
 
 from veilshap.crypto.prg import Prg
 from veilshap.engines.two_party import router, wolverine
-from veilshap.ot import softspoken
+from veilshap.ot import ferret, softspoken
+from veilshap.ot.noise import Lpn
 
 
 @pytest.fixture
@@ -19,7 +20,14 @@ def dealt_base_ots(monkeypatch):
 
 
 @pytest.fixture
-def toy_vole(monkeypatch):
+def toy_ferret(monkeypatch):
+    """Insecure sizes, at which an extension gives 104 words."""
+    monkeypatch.setattr(ferret, "LPN", Lpn(k=64, t=32, depth=6))
+    monkeypatch.setattr(ferret, "PIECE_TREES", 64)
+
+
+@pytest.fixture
+def toy_vole(monkeypatch, toy_ferret):
     """Insecure sizes, and no set-up cost to earn back: even small products use packed triples."""
-    monkeypatch.setattr(wolverine, "LPN", wolverine.Lpn(k=64, t=24, depth=5))
+    monkeypatch.setattr(wolverine, "LPN", Lpn(k=64, t=24, depth=5))
     monkeypatch.setattr(router, "SETUP_BYTES", 0)
