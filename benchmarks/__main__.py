@@ -9,7 +9,18 @@ import typer
 
 from benchmarks.running import SETTINGS
 
-SUITES = ("gates", "xorshap", "shapes", "real", "training", "adult", "audit", "thesis", "peers")
+SUITES = (
+    "gates",
+    "xorshap",
+    "shapes",
+    "workers",
+    "real",
+    "training",
+    "adult",
+    "audit",
+    "thesis",
+    "peers",
+)
 
 
 def main(
@@ -33,6 +44,7 @@ def main(
             "gates": lambda: gates.run(settings),
             "xorshap": lambda: explaining.xorshap(settings, folder),
             "shapes": lambda: explaining.shapes(settings, folder),
+            "workers": lambda: explaining.sharded(settings, folder),
             "real": lambda: explaining.real(setting or ["3-active"], folder, data),
             "training": lambda: training.run(settings, folder),
             "adult": lambda: training.adult(setting or ["3-passive"], folder, data),

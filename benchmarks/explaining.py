@@ -47,10 +47,13 @@ def explain(
     settings: Sequence[str],
     folder: Path,
     stated: Mapping[str, Stated] | None = None,
+    workers: int | None = None,
 ) -> None:
     """Time each setting, and check its values against shap's."""
     rows.to_csv(folder / "rows.csv", index=False)
     options = ["--model", _saved(model, folder), "--data", folder / "rows.csv"]
+    if workers:
+        options += ["--workers", workers]
     if background is None:
         options.append("--path-dependent")
     else:
@@ -85,11 +88,20 @@ def shapes(settings: Sequence[str], folder: Path) -> None:
         (1000, 20, 3, 10),
         (5000, 100, 1, 10),
         (100, 20, 3, 1000),
+        (10, 100, 6, 20),
         (10, 1, 8, 10),
     ]:
         model, table = generated(trees, depth, features)
         work = f"{rows:,} x {features:,}, trees: {trees} of depth {depth}"
         explain(work, model, table[:rows], None, settings, folder)
+
+
+def sharded(settings: Sequence[str], folder: Path) -> None:
+    heading("1,000 rows, 20 trees of depth 3, 10 features, path-dependent")
+    model, table = generated(trees=20, depth=3, features=10)
+    for workers in (None, 1, 2):
+        work = f"workers: {workers or 'none'}"
+        explain(work, model, table[:1000], None, settings, folder, workers=workers)
 
 
 def coded(table: pd.DataFrame, target: str) -> tuple[pd.DataFrame, np.ndarray]:

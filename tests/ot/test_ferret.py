@@ -1,12 +1,19 @@
 """Silent OT extension, with honest and with cheating senders."""
 
+import threading
+from functools import partial
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from support.cheating import needs_check, stopped_by, wrap
 from support.parties import run_parties
 
+from veilshap.crypto.commitments import CoinToss
+from veilshap.crypto.transpose import to_blocks
 from veilshap.ot import ferret
 from veilshap.ot.ferret import NOISE, SilentExtension
+from veilshap.ot.noise import Forest
 
 toy = pytest.mark.usefixtures("toy_ferret", "dealt_base_ots")
 
@@ -63,6 +70,84 @@ def test_the_choices_are_a_codeword_plus_one_bit_of_noise_in_each_tree():
     noise = run_parties(party, party)[0].reshape(-1, leaves, ferret.PIECE_TREES, 2)[..., 0] & 1
     assert (noise.sum(axis=1) == 1).all()
     assert len(np.unique(noise.argmax(axis=1))) > leaves // 2
+
+
+@toy
+def test_no_ot_is_consumed_twice_or_also_handed_out():
+    def party(network):
+        extension, seen = SilentExtension(network, checked=True), []
+
+        def note(begin):
+            seen.append(extension._ours.reserve.copy())
+            return begin()
+
+        wrap(extension._ours, "begin", note)
+        seen.append(to_blocks(extension.extend(400, 400).macs))
+        return np.concatenate(seen)
+
+    for macs in run_parties(party, party):
+        assert len(np.unique(macs, axis=0)) == len(macs) == 64 * (400 + 4 * ferret.words_consumed())
+
+
+@toy
+def test_the_receivers_sum_hides_its_noise():
+    def party(network):
+        extension, seen = SilentExtension(network, checked=True), []
+
+        def note(check, weights, noisy_rows, theirs):
+            seen.append(np.bitwise_xor.reduce(weights[noisy_rows]))
+            with patch.object(extension._peer, "send", wraps=extension._peer.send) as send:
+                check(weights, noisy_rows, theirs=theirs)
+            seen[-1] ^= send.call_args_list[0].args[0]
+
+        extension._check_noise = partial(note, extension._check_noise)
+        extension.extend(400, 400)
+        return np.array(seen)
+
+    for masks in run_parties(party, party):
+        assert len(np.unique(masks)) == masks.size == 4 * 2 * ferret.INSTANCES
+        assert masks.all()
+
+
+@toy
+def test_the_coin_stays_closed_until_all_trees_have_arrived():
+    events = []
+
+    def noting(name, function):
+        def noted(owner, *arguments):
+            result = function(owner, *arguments)
+            events.append((threading.get_ident(), name))
+            return result
+
+        return noted
+
+    def party(network):
+        SilentExtension(network, checked=True).extend(104, 104)
+        return threading.get_ident()
+
+    with (
+        patch.object(Forest, "regrow", noting("trees", Forest.regrow)),
+        patch.object(CoinToss, "open", noting("coin", CoinToss.open)),
+    ):
+        threads = run_parties(party, party)
+    for thread in threads:
+        assert [name for who, name in events if who == thread][-3:] == ["trees", "trees", "coin"]
+
+
+@toy
+def test_echoing_the_proof_does_not_pass_the_check():
+    def party(network):
+        extension, peer = SilentExtension(network, checked=True), network.channels[1 - network.me]
+
+        def echo(weights, noisy_rows, theirs):
+            peer.send(peer.receive_array((ferret.INSTANCES, 2)))
+            peer.send(peer.receive(32))
+
+        if network.me == 1:
+            extension._check_noise = echo
+        extension.extend(104, 104)
+
+    assert stopped_by(run_parties(party, party)[0]) == NOISE
 
 
 def against(spoil):

@@ -7,10 +7,11 @@ from math import comb, log2
 import numpy as np
 import pytest
 
+from veilshap.crypto.prg import Prg
 from veilshap.engines.two_party import wolverine
 from veilshap.engines.two_party.buckets import bucket_size, leak_chance
 from veilshap.ot import ferret
-from veilshap.ot.noise import ROW_WEIGHT
+from veilshap.ot.noise import ROW_WEIGHT, Lpn
 
 each_lpn = pytest.mark.parametrize("lpn", [wolverine.LPN, ferret.LPN], ids=["Wolverine", "Ferret"])
 
@@ -58,10 +59,35 @@ def unknowns(lpn):
 
 @each_lpn
 def test_lpn_is_out_of_reach_of_elimination_on_a_subset_of_columns(lpn):
-    """Rows are sparse, so a share s of the columns holds n s^weight whole rows. Where those are as
-    many as the columns, they make a smaller system."""
-    share = (lpn.k / lpn.n) ** (1 / (ROW_WEIGHT - 1))
-    assert -lpn.t * log2(1 - share * lpn.k / lpn.n) > 138
+    """Rows are sparse, so an attacker drops the least used columns, and the rows that use them,
+    for as long as the rows left are as many as the columns."""
+    rows = lpn.columns(Prg(bytes(16)), lpn.n)[:, :ROW_WEIGHT]
+    kept, step = np.ones(lpn.k, np.bool_), lpn.k // 512
+    while len(rows) >= kept.sum():
+        uses = np.where(kept, np.bincount(rows.reshape(-1), minlength=lpn.k), lpn.n)
+        kept[np.argpartition(uses, step)[:step]] = False
+        rows = rows[kept[rows].all(axis=1)]
+    assert -lpn.t * log2(1 - kept.sum() / lpn.n) > 123
+
+
+def test_no_row_of_the_binary_matrix_can_cancel_to_zero():
+    assert ROW_WEIGHT % 2
+
+
+def linearising_cost(lpn, exponent):
+    """Two places in one block never both hold noise. Guess noise-free places until those equations
+    are as many as the products of the unknowns left, and eliminate."""
+    block, root = 2**lpn.depth, lpn.t**0.5
+    guessed = (lpn.k - lpn.t - block * root) / (lpn.t - root)
+    products = (root * (block - guessed)) ** 2 / 2
+    return exponent * log2(products) - lpn.t * log2(1 - guessed / block)
+
+
+@each_lpn
+def test_lpn_is_out_of_reach_of_linearising(lpn):
+    emp_ot = Lpn(k=2**16, t=850, depth=10)
+    assert linearising_cost(emp_ot, 2.7) == pytest.approx(128, abs=3), "as its authors estimate"
+    assert linearising_cost(lpn, 2) > 160
 
 
 @each_lpn

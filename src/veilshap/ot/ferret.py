@@ -1,7 +1,7 @@
 """Correlated OTs for a sixth of the traffic: Yang, Weng, Lan, Zhang and Wang (2020), "Ferret".
 
-An extension turns k OTs with choices s into n with choices A s + e, where the public A has ten
-ones in a row and e has a single one in each of t blocks. Some of the n feed the next extension.
+An extension turns k OTs with choices s into n with choices A s + e, where the public A is
+sparse and e has a single one in each of t blocks. Some of the n feed the next extension.
 
 Departures, argued in docs/protocols/two-party.md:
 - Four instances run side by side, under one A and one set of weights for their checks, so that

@@ -23,8 +23,8 @@ from veilshap.net.network import Network
 from veilshap.ot import other_party
 from veilshap.ot.products import Multiplier
 
-#: The entries in a row of an LPN matrix.
-ROW_WEIGHT = 10
+#: The entries drawn for a row of an LPN matrix. Odd, so that repeats cannot cancel to a zero row.
+ROW_WEIGHT = 11
 #: A block with every bit set.
 WHOLE = ~np.zeros(2, np.uint64)
 

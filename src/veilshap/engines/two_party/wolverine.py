@@ -1,9 +1,8 @@
 """Random authenticated elements of GF(2^128), for almost no traffic: the VOLE of Weng, Yang, Katz
 and Wang (2021), "Wolverine".
 
-Each extension turns k elements s into n elements A s + e, where the public A has ten entries in a
-row, and e has one nonzero element beta in each of t blocks. The MACs of e come from GGM trees:
-its owner learns all the leaves of a tree but the one at beta's position.
+Each extension turns k elements s into n elements A s + e, where the public A is sparse, and e has
+one nonzero element beta in each of t blocks. The MACs of e come from the trees of `ot.noise`.
 
 Departures:
 - The two directions are added up before encoding, so A is applied once, to joint shares.
