@@ -243,7 +243,7 @@ def _agree(meter: Meter, job: Job, announced: ModelSizes | None) -> None:
 
 def _bill(engine: MeteringEngine) -> Estimate:
     meter = engine.meter
-    work = meter.bytes_sent + meter.bytes_spared
+    work = meter.bytes_sent + meter.quiet_work
     seconds = work * engine.seconds_per_byte + meter.calls * engine.seconds_per_call
     return Estimate(
         meter.parties, round(meter.bytes_sent), round(meter.rounds), seconds, meter.bytes_used

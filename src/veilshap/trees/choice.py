@@ -66,7 +66,7 @@ def best_grouping(sizes: ModelSizes, rows: int) -> Grouping:
 def joins_siblings(sizes: ModelSizes, rows: int, *, by_owner: bool) -> bool:
     """Whether tables for pairs of leaves pay. Making them costs about a row for each of their
     entries, and far less if their owner knows them. Joining changes no bit of the result."""
-    return sizes.layout == "complete" and rows * (16 if by_owner else 1) >= 2**sizes.slots
+    return sizes.layout == "complete" and rows * (8 if by_owner else 1) >= 2**sizes.slots
 
 
 def prefers_tables(sizes: ModelSizes, rows: int, background: int | None) -> bool:

@@ -1,7 +1,8 @@
 """Exact SHAP values of one ensemble: solve every leaf's game, and add the results up by feature."""
 
-from collections.abc import Iterator
-from typing import cast
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, Generic, TypeVar
 
 from veilshap.circuits.floats import Floats
 from veilshap.circuits.sums import total
@@ -20,82 +21,41 @@ from veilshap.trees.tables import Tables
 #: Look-ups in one table share a fixed cost, so at least this many rows go to a table together.
 _ROWS_TOGETHER = 128
 
+Solved = TypeVar("Solved", bound=Games)
 
-class ExactShap:
-    """Against a background of `background` rows or, if that is None, path-dependent.
 
-    Call `absorb` with each chunk of the background, then run through `prepare`.
-    """
+def exact_shap(
+    ensemble: Ensemble, chunk_bits: int, background: int | None, rows: int
+) -> "ExactShap[Any]":
+    """The cheapest way for about so many `rows`, against a background of `background` rows or, if
+    that is None, path-dependent."""
+    way = _Tabled if prefers_tables(ensemble.sizes, rows, background) else _Direct
+    return way(ensemble, chunk_bits, background, rows)
 
-    def __init__(
-        self, ensemble: Ensemble, chunk_bits: int, background: int | None, rows: int
-    ) -> None:
-        sizes, values = ensemble.sizes, ensemble.values
+
+class ExactShap(ABC, Generic[Solved]):
+    """Call `absorb` with each chunk of the background, then run through `prepare`."""
+
+    #: The leaves whose games are solved together.
+    blocks: list[slice]
+    bits_per_row: int
+
+    def __init__(self, ensemble: Ensemble, chunk_bits: int) -> None:
         self._ensemble, self._chunk_bits = ensemble, chunk_bits
         self._conditions = Conditions(ensemble)
-        self._tabled = prefers_tables(sizes, rows, background)
-        if self._tabled:
-            footprint = Tables.setup_footprint(sizes.slots)
-        elif background is None:
-            self._grouping = best_grouping(sizes, rows)
-            footprint = max(self._grouping.stored_bits, self._grouping.footprint)
-        else:
-            footprint = Pairs.setup_footprint(sizes.slots, background)
-        assert values.engine
-        by_owner = background is None and values.engine is not values.engine.joint
-        self._joined = self._tabled and joins_siblings(sizes, rows, by_owner=by_owner)
-        self._by_tree = self._tabled and sizes.layout == "complete"
-        each, together = 1 + self._joined, 2**sizes.slots if self._by_tree else 1
-        groups = even_slices(sizes.leaves // together, chunk_bits // (together * footprint))
-        self.blocks = [slice(together * some.start, together * some.stop) for some in groups]
-        self._columns = [slice(block.start // each, block.stop // each) for block in self.blocks]
-        self.bits_per_row = self._summed_bits = sizes.leaves // each * sizes.slots * WIDTH
-        if self._tabled:
-            one_hot_bits = self._columns[0].stop << sizes.slots
-            spread_out = min(self._summed_bits, chunk_bits // _ROWS_TOGETHER)
-            self.bits_per_row = max(spread_out, one_hot_bits, sizes.leaves * sizes.slots)
         self.bits_per_background_row = self._conditions.bits_per_row
-        self._summaries = [self._summary(block, background) for block in self.blocks if background]
-        self._games: list[Games] = []
+        self._games: list[Solved] = []
 
-    def _summary(self, block: slice, size: int) -> LeafCounts | Pairs:
-        values = self._ensemble.values[:, block]
-        if self._by_tree:
-            return TreeCounts(values, size, self._conditions.outside_coalitions(block))
-        if self._tabled:
-            return LeafCounts(values, size)
-        return Pairs(values, self._ensemble.sizes.slots, size)
+    @abstractmethod
+    def absorb(self, background: Floats) -> None: ...
 
-    def absorb(self, background: Floats) -> None:
-        if self._by_tree:
-            (failures,) = self._ensemble.failed_tests(background)
-        else:
-            failures = self._conditions.failures(background)
-        slots, _, rows = failures.shape
-        for block, summary in zip(self.blocks, self._summaries, strict=True):
-            footprint = (block.stop - block.start) * (2**slots if self._tabled else 4 * slots)
-            for some in even_slices(rows, self._chunk_bits // footprint):
-                summary.absorb(failures[:, block, some])
-
+    @abstractmethod
     def prepare(self) -> Iterator[None]:
         """Solve the games, and pause after each block of leaves."""
-        solved = self._from_background() if self._summaries else self._from_covers()
-        failures = self._conditions.failures_by_outcomes() if self._joined else None
-        for block, games in zip(self.blocks, solved, strict=True):
-            if failures is not None and isinstance(games, Tables):
-                games.join_siblings(failures[:, block])
-            self._games.append(games)
-            yield
 
-    def _from_background(self) -> Iterator[Games]:
-        while self._summaries:
-            yield self._summaries.pop(0).finish()
-
-    def _from_covers(self) -> Iterator[Games]:
-        values, ratios = self._ensemble.values, self._conditions.ratios()
-        for block in self.blocks:
-            leaves = values[:, block], ratios[..., block]
-            yield Tables.from_covers(*leaves) if self._tabled else Integral(*leaves, self._grouping)
+    @abstractmethod
+    def attributions(self, rows: Floats) -> Iterator[Bits]:
+        """(bits, features, rows), for a few of the rows at a time."""
 
     @property
     def unit(self) -> float:
@@ -111,8 +71,73 @@ class ExactShap:
         """The expected value (bits,), in units of `games.unit_of_shares(background or 1)`."""
         return total(concatenate([games.base for games in self._games], axis=1), signed=True)
 
+    def _summed_bits(self, terms: int) -> int:
+        """What adding up so many terms by feature holds for one row. Secret wirings widen them."""
+        sizes = self._ensemble.sizes
+        wires = sizes.features + (sizes.comparisons if sizes.layout == "complete" else terms)
+        return max(terms, wires * 3 // 2) * WIDTH
+
+    def _summarise(
+        self, summaries: Sequence[LeafCounts | Pairs], failures: Bits, footprint: int
+    ) -> None:
+        """Pass a background's failures to each block's summary, in chunks."""
+        for block, summary in zip(self.blocks, summaries, strict=True):
+            most = self._chunk_bits // ((block.stop - block.start) * footprint)
+            for some in even_slices(failures.shape[2], most):
+                summary.absorb(failures[:, block, some])
+
+    def _covers(self) -> Iterator[tuple[Bits, Bits]]:
+        """Each block's values and cover ratios."""
+        values, ratios = self._ensemble.values, self._conditions.ratios()
+        return ((values[:, block], ratios[..., block]) for block in self.blocks)
+
+
+class _Tabled(ExactShap[Tables]):
+    def __init__(self, ensemble: Ensemble, chunk_bits: int, size: int | None, rows: int) -> None:
+        super().__init__(ensemble, chunk_bits)
+        sizes, engine = ensemble.sizes, ensemble.values.engine
+        assert engine
+        self._by_tree = sizes.layout == "complete"
+        self._joined = joins_siblings(sizes, rows, by_owner=not size and engine is not engine.joint)
+        each, together = 1 + self._joined, 2**sizes.slots if self._by_tree else 1
+        most = chunk_bits // (together * Tables.setup_footprint(sizes.slots))
+        groups = even_slices(sizes.leaves // together, most)
+        self.blocks = [slice(together * some.start, together * some.stop) for some in groups]
+        self._columns = [slice(block.start // each, block.stop // each) for block in self.blocks]
+        self._unpacked_bits = self._summed_bits(sizes.leaves // each * sizes.slots)
+        self.bits_per_row = max(
+            min(self._unpacked_bits, chunk_bits // _ROWS_TOGETHER),
+            self._columns[0].stop << sizes.slots,
+            sizes.leaves * sizes.slots,
+        )
+        self._counts = [self._counter(block, size) for block in self.blocks if size]
+
+    def _counter(self, block: slice, size: int) -> LeafCounts:
+        values = self._ensemble.values[:, block]
+        if self._by_tree:
+            return TreeCounts(values, size, self._conditions.outside_coalitions(block))
+        return LeafCounts(values, size)
+
+    def absorb(self, background: Floats) -> None:
+        if self._by_tree:
+            (failures,) = self._ensemble.failed_tests(background)
+        else:
+            failures = self._conditions.failures(background)
+        self._summarise(self._counts, failures, 2 ** len(failures))
+
+    def prepare(self) -> Iterator[None]:
+        if self._counts:
+            solved = (self._counts.pop(0).finish() for _ in self.blocks)
+        else:
+            solved = (Tables.from_covers(*leaves) for leaves in self._covers())
+        failures = self._conditions.failures_by_outcomes() if self._joined else None
+        for block, tables in zip(self.blocks, solved, strict=True):
+            if failures is not None:
+                tables.join_siblings(failures[:, block])
+            self._games.append(tables)
+            yield
+
     def attributions(self, rows: Floats) -> Iterator[Bits]:
-        """(bits, features, rows), for a few of the rows at a time."""
         ensemble = self._ensemble
         if self._joined:
             paths = complete_paths(ensemble.sizes.leaves, ensemble.sizes.slots)[:, ::2]
@@ -121,20 +146,47 @@ class ExactShap:
             credit: Wiring = ChainedWiring(ensemble.fetch, to_pairs)
         else:
             failures, credit = self._conditions.failures(rows), ensemble.credit
-        for by_slot in self._look_up(failures) if self._tabled else [self._compute(failures)]:
-            yield credit.scatter(by_slot.reshape(len(by_slot), -1, by_slot.shape[3]))
-
-    def _look_up(self, failures: Bits) -> Iterator[Bits]:
-        blocks = zip(self._columns, cast(list[Tables], self._games), strict=True)
+        blocks = zip(self._columns, self._games, strict=True)
         found = [(tables, tables.find(failures[:, block])) for block, tables in blocks]
-        for some in even_slices(failures.shape[2], self._chunk_bits // self._summed_bits):
-            yield concatenate([tables.unpacked(each[:, some]) for tables, each in found], axis=2)
+        for some in even_slices(failures.shape[2], self._chunk_bits // self._unpacked_bits):
+            terms = concatenate([tables.unpacked(each[:, some]) for tables, each in found], axis=2)
+            yield credit.scatter(terms.reshape(len(terms), -1, terms.shape[3]))
 
-    def _compute(self, failures: Bits) -> Bits:
-        by_block = []
-        for block, games in zip(self._columns, self._games, strict=True):
+
+class _Direct(ExactShap[Games]):
+    """By pairs against a background, and by the integral without one."""
+
+    def __init__(self, ensemble: Ensemble, chunk_bits: int, size: int | None, rows: int) -> None:
+        super().__init__(ensemble, chunk_bits)
+        sizes, values = ensemble.sizes, ensemble.values
+        if size:
+            footprint = Pairs.setup_footprint(sizes.slots, size)
+        else:
+            self._grouping = best_grouping(sizes, rows)
+            footprint = max(self._grouping.stored_bits, self._grouping.footprint)
+        self.blocks = even_slices(sizes.leaves, chunk_bits // footprint)
+        self.bits_per_row = self._summed_bits(sizes.leaves * sizes.slots)
+        self._pairs = [Pairs(values[:, block], sizes.slots, size) for block in self.blocks if size]
+
+    def absorb(self, background: Floats) -> None:
+        failures = self._conditions.failures(background)
+        self._summarise(self._pairs, failures, 4 * len(failures))
+
+    def prepare(self) -> Iterator[None]:
+        solved: Iterator[Games]
+        if self._pairs:
+            solved = (pairs.finish() for pairs in self._pairs)
+        else:
+            solved = (Integral(*leaves, self._grouping) for leaves in self._covers())
+        for games in solved:
+            self._games.append(games)
+            yield
+
+    def attributions(self, rows: Floats) -> Iterator[Bits]:
+        failures, by_block = self._conditions.failures(rows), []
+        count = failures.shape[2]
+        for block, games in zip(self.blocks, self._games, strict=True):
             most = self._chunk_bits // ((block.stop - block.start) * games.footprint)
-            slices = even_slices(failures.shape[2], most)
-            by_rows = [games.attributions(failures[:, block, some]) for some in slices]
-            by_block.append(concatenate(by_rows, axis=3))
-        return concatenate(by_block, axis=2)
+            some = [games.attributions(failures[:, block, at]) for at in even_slices(count, most)]
+            by_block.append(concatenate(some, axis=3))
+        yield self._ensemble.credit.scatter(concatenate(by_block, axis=2).reshape(WIDTH, -1, count))

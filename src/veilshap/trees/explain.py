@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from veilshap.trees import games
 from veilshap.trees.chunking import RunningTotal
 from veilshap.trees.ensemble import Ensemble
 from veilshap.trees.equation import EquationShap
-from veilshap.trees.exact import ExactShap
+from veilshap.trees.exact import ExactShap, exact_shap
 from veilshap.trees.methods import DEFAULT_SAMPLES, Method, check_compared_rows, check_method
 from veilshap.trees.progress import Progress, silent
 from veilshap.trees.reference import Finding, Sample, compare
@@ -78,9 +78,9 @@ class Explainer:
             check_compared_rows(self._whole + reference.count)
         chunk_bits = model.engine.costs.chunk_bits
 
-        def solver(part: Ensemble) -> ExactShap | EquationShap | SampledShap:
+        def solver(part: Ensemble) -> ExactShap[Any] | EquationShap | SampledShap:
             if method == "exact":
-                return ExactShap(part, chunk_bits, size, expected_rows)
+                return exact_shap(part, chunk_bits, size, expected_rows)
             return (EquationShap if method == "equation" else SampledShap)(part, chunk_bits, size)
 
         self._parts = [solver(part) for parts in model.parts for part in parts]
@@ -163,7 +163,7 @@ class Explainer:
             done += rows_of_a_part
             self._progress("Explaining", done // len(parts), rows.count)
 
-        def solve(part: ExactShap | EquationShap, chunk: Floats) -> Bits:
+        def solve(part: ExactShap[Any] | EquationShap, chunk: Floats) -> Bits:
             pieces = []
             for piece in part.attributions(chunk):
                 pieces.append(piece)
@@ -177,7 +177,7 @@ class Explainer:
                 yield estimate(model.engine, sampled, chunk, self.samples, self._by_output)
                 advance(chunk.missing.shape[1] * len(parts))
             else:
-                solved = cast(list[ExactShap | EquationShap], parts)
+                solved = cast(list[ExactShap[Any] | EquationShap], parts)
                 yield self._by_output([solve(part, chunk) for part in solved]), None
 
     def _open(

@@ -18,8 +18,8 @@ class Meter:
         self.bytes_sent = self.rounds = self.calls = 0.0
         #: The part of `bytes_sent` that made stock which is still unused.
         self.bytes_in_stock = 0.0
-        #: What silent OTs did not send. They take about as long to compute as if they had.
-        self.bytes_spared = 0.0
+        #: Computing that sends nothing, as the bytes whose work would take as long.
+        self.quiet_work = 0.0
         #: The work at hand stands for this many stretches of a run, each with its own outputs,
         self.repeats = 1.0
         #: and for this many like parts of a model, whose outputs are opened together.

@@ -25,6 +25,8 @@ from veilshap.ot.softspoken import BYTES_PER_OT, GROUPS
 
 _ELEMENT_BYTES, _POINT_BYTES = 16, 32
 _BOTH = (0, 1)
+# For each proved bit, in the units of `Meter.quiet_work`.
+_PROVING_WORK = 12
 
 
 class _Supply:
@@ -94,7 +96,7 @@ class _OnTransfers(MeteringEngine):
         size = ferret.INSTANCES * lpn.t * (2 * lpn.depth + 1) * _ELEMENT_BYTES
         with meter.counting(meter.repeats * words / ferret.words_gained(), meter.copies):
             meter.send(size)
-            meter.bytes_spared += meter.times * (64 * ferret.words_gained() * BYTES_PER_OT - size)
+            meter.quiet_work += meter.times * (64 * ferret.words_gained() * BYTES_PER_OT - size)
             meter.commit_and_open()
             if self._checked:
                 meter.exchange(DIGEST_BYTES)
@@ -146,6 +148,7 @@ class _Proving(Solo):
     def charge_input(self, words: int) -> None:
         self._transfers.take(words)
         self.meter.send(WORD_BYTES * words)
+        self.meter.quiet_work += self.meter.times * 64 * words * _PROVING_WORK
 
     def charge_gates(self, words: int) -> None:
         self.charge_input(words)
@@ -175,7 +178,7 @@ class _Proving(Solo):
 
 class Active(_OnTransfers):
     costs = active.ActiveEngine.costs
-    seconds_per_byte = 4e-9
+    seconds_per_byte = 4.5e-9
 
     def __init__(self) -> None:
         super().__init__(checked=True)

@@ -45,7 +45,7 @@ class ActiveCosts(Costs):
     left_bit: float = 2 * (BYTES_PER_OT + 8) / AND_BYTES
     product_bit: float = 1 / 2 / AND_BYTES
     output_bit: float = _UNPACK
-    chunk_bits: int = 2**23
+    chunk_bits: int = 3 * 2**21
 
     def matmul(self, m: int, k: int, width: int) -> float:
         condensed, tripled = by_condensing(m, width, 2), by_triples(m, width, 2, USUAL_BUCKET)
