@@ -178,7 +178,7 @@ def test_a_lost_scheduler_ends_the_command_with_status_3(tmp_path, clients):
         make_faulty(own["lender"], clusters.never_ends)
         addresses = {name: client.scheduler.address for name, client in (clients | own).items()}
         commands = [
-            organisations.start(name, "--timeout", 15, "--scheduler", addresses[name])
+            organisations.start(name, "--timeout", 30, "--scheduler", addresses[name])
             for name in organisations.folders
         ]
         wait_until(lambda: attempts(own["lender"]))
