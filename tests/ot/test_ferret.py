@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from support.cheating import needs_check, stopped_by, wrap
 from support.parties import run_parties
+from support.transfers import mismatch
 
 from veilshap.crypto.commitments import CoinToss
 from veilshap.crypto.transpose import to_blocks
@@ -16,29 +17,6 @@ from veilshap.ot.ferret import NOISE, SilentExtension
 from veilshap.ot.noise import Forest
 
 toy = pytest.mark.usefixtures("toy_ferret", "dealt_base_ots")
-
-
-def mismatch(macs, keys, delta_planes):
-    return macs ^ keys ^ (macs[:, :1] & delta_planes)
-
-
-@toy
-@pytest.mark.parametrize("checked", [False, True])
-def test_ots_stay_fresh_and_correlated_across_extensions(checked):
-    sizes = [(3, 5), (200, 0), (7, 7), (0, 104), (1, 1), (333, 250), (0, 0)]
-
-    def party(network):
-        extension = SilentExtension(network, checked=checked)
-        batches = [extension.extend(size[network.me], size[1 - network.me]) for size in sizes]
-        return *(np.concatenate(side) for side in zip(*batches, strict=True)), extension
-
-    results = run_parties(party, party)
-    for me in range(2):
-        macs, (_, keys, sender) = results[me][0], results[1 - me]
-        assert len(macs) == sum(size[me] for size in sizes)
-        assert not mismatch(macs, keys, sender.delta_planes).any()
-        assert not keys[:, 0].any()
-        assert len(np.unique(macs)) == macs.size
 
 
 def test_the_real_sizes_cost_two_thirds_of_a_byte_and_give_even_choices():

@@ -9,13 +9,11 @@ from nacl import bindings as sodium
 from nacl.exceptions import CryptoError
 from support.cheating import ERRORS, error_plane, needs_check, stopped_by, without, wrap
 from support.parties import run_parties
+from support.transfers import mismatch
 
 from veilshap.ot import base, softspoken, trees
+from veilshap.ot.ferret import SilentExtension
 from veilshap.ot.softspoken import CONSISTENCY, Extension
-
-
-def mismatch(macs, keys, delta_planes):
-    return macs ^ keys ^ (macs[:, :1] & delta_planes)
 
 
 def test_base_ots_give_the_chosen_key_only():
@@ -84,11 +82,13 @@ def test_a_tree_gives_all_seeds_but_one_or_fails(missing):
 
 
 @pytest.mark.parametrize("checked", [False, True])
-def test_extension_gives_fresh_correlated_ots(checked):
-    sizes = [(1, 0), (0, 3), (softspoken._PIECE_WORDS + 5, 9), (7, 7)]
+@pytest.mark.parametrize("kind", [Extension, SilentExtension])
+@pytest.mark.usefixtures("toy_ferret")
+def test_extension_gives_fresh_correlated_ots(kind, checked):
+    sizes = [(1, 0), (0, 3), (softspoken._PIECE_WORDS + 5, 9), (7, 7), (0, 104), (333, 250), (0, 0)]
 
     def party(network):
-        extension = Extension(network, checked=checked)
+        extension = kind(network, checked=checked)
         batches = [extension.extend(size[network.me], size[1 - network.me]) for size in sizes]
         return *(np.concatenate(side) for side in zip(*batches, strict=True)), extension
 
@@ -97,6 +97,7 @@ def test_extension_gives_fresh_correlated_ots(checked):
         macs, (_, keys, sender) = results[me][0], results[1 - me]
         assert len(macs) == sum(size[me] for size in sizes)
         assert not mismatch(macs, keys, sender.delta_planes).any()
+        assert not keys[:, 0].any()
         assert len(np.unique(macs)) == macs.size
         assert 30 < np.count_nonzero(sender.delta_planes) < 98
 
