@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from veilshap.circuits.division import quotient
 from veilshap.circuits.logic import Indices, look_up
 from veilshap.circuits.numbers import resize
+from veilshap.circuits.shifts import shifted
 from veilshap.circuits.sums import (
     Terms,
     bit_terms,
@@ -18,7 +19,7 @@ from veilshap.circuits.sums import (
     subset_sums,
     weighted_sum,
 )
-from veilshap.engines import Bits, concatenate, pack, stack, together, zeros
+from veilshap.engines import Bits, concatenate, pack, stack, together
 
 #: Columns of a product kept below its last place. The lower ones are never computed.
 GUARD_BITS = 4
@@ -134,8 +135,8 @@ def multiples(x: Bits, factors: Bits, width: int, drop: int) -> Bits:
     digits = -(-len(factors) // DIGIT_BITS)
     bits = -(-len(factors) // digits)
     x = resize(x, len(x) + bits, signed=True)
-    shifted = [concatenate([zeros(bit, batch), x])[: len(x)] for bit in range(bits)]
-    table = pack(subset_sums(stack(shifted)).transpose(2, 1, 0))
+    doubled = stack([shifted(x, bit)[: len(x)] for bit in range(bits)])
+    table = pack(subset_sums(doubled).transpose(2, 1, 0))
     index = resize(factors, digits * bits, signed=False).reshape(digits, bits, batch, count)
     found = look_up(table, index.transpose(1, 2, 0, 3).reshape(bits, batch, -1))
     terms = found.reshape(-1, batch, digits, count).moveaxis(2, 0)
@@ -145,4 +146,4 @@ def multiples(x: Bits, factors: Bits, width: int, drop: int) -> Bits:
 
 def divide(x: Bits, y: Bits, bits: int) -> Bits:
     """`floor(x * 2^(bits-1) / y)` in `bits` bits, for unsigned `x < 2y`."""
-    return quotient(concatenate([zeros(bits - 1, *x.shape[1:]), x]), y, bits)
+    return quotient(shifted(x, bits - 1), y, bits)

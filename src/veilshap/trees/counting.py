@@ -44,12 +44,12 @@ class TreeCounts(LeafCounts):
 
     A count is for a set of levels on a path, so all leaves below the deepest of them share it. Only
     rows that go left there are counted, as the others follow by subtraction. `outside` (slots,
-    leaves, coalitions) says which levels test a feature outside each coalition.
+    pairs of siblings, coalitions) says which levels test a feature outside each coalition.
     """
 
     def __init__(self, values: Bits, size: int, outside: Bits) -> None:
         super().__init__(values, size)
-        depth, leaves, _ = outside.shape
+        depth, leaves = len(outside), values.shape[1]
         self._outside = outside
         #: The leftmost leaf below each node of each level. Left children come before right ones.
         self._leftmost = [np.arange(0, leaves, 2**depth)]
@@ -76,7 +76,7 @@ class TreeCounts(LeafCounts):
         # Siblings test the same features, so one look-up serves both.
         by_leaf = by_levels.transpose(2, 0, 1)[np.argsort(self._leftmost[-1])]
         tables = pack(by_leaf.reshape(len(by_leaf) // 2, 2 * bits, -1).moveaxis(2, 1))
-        found = look_up(tables, self._outside[:, ::2, :-1]).reshape(2, bits, len(tables), -1)
+        found = look_up(tables, self._outside[..., :-1]).reshape(2, bits, len(tables), -1)
         return found.moveaxis(0, 2).reshape(bits, len(by_leaf), -1)
 
 

@@ -115,7 +115,8 @@ class _Tabled(ExactShap[Tables]):
     def _counter(self, block: slice, size: int) -> LeafCounts:
         values = self._ensemble.values[:, block]
         if self._by_tree:
-            return TreeCounts(values, size, self._conditions.outside_coalitions(block))
+            left_leaves = slice(block.start, block.stop, 2)
+            return TreeCounts(values, size, self._conditions.outside_coalitions(left_leaves))
         return LeafCounts(values, size)
 
     def absorb(self, background: Floats) -> None:
@@ -153,7 +154,7 @@ class _Tabled(ExactShap[Tables]):
             yield credit.scatter(terms.reshape(len(terms), -1, terms.shape[3]))
 
 
-class _Direct(ExactShap[Games]):
+class _Direct(ExactShap[Pairs | Integral]):
     """By pairs against a background, and by the integral without one."""
 
     def __init__(self, ensemble: Ensemble, chunk_bits: int, size: int | None, rows: int) -> None:
@@ -173,7 +174,7 @@ class _Direct(ExactShap[Games]):
         self._summarise(self._pairs, failures, 4 * len(failures))
 
     def prepare(self) -> Iterator[None]:
-        solved: Iterator[Games]
+        solved: Iterator[Pairs | Integral]
         if self._pairs:
             solved = (pairs.finish() for pairs in self._pairs)
         else:

@@ -21,8 +21,6 @@ class Games(Protocol):
     unit: float
     #: The most that one attribution is off by, in the units of the leaf values.
     error: float
-    #: The most bits that `attributions` holds for one leaf and one row.
-    footprint: int
     #: The worth of the empty coalition (WIDTH, leaves), in units of `unit_of_shares`.
     base: Bits
 

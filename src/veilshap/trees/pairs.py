@@ -33,6 +33,7 @@ class Pairs:
         self._reached: Bits | None = None
         self.unit = games.unit_of_shares(self._scale * size)
         self.error = 0.5 + self.unit / 2
+        #: The most bits that `attributions` holds for one leaf and one row.
         self.footprint = self.setup_footprint(slots, size)
 
     @staticmethod

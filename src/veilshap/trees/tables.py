@@ -27,7 +27,6 @@ class Tables:
         scale = games.denominator(slots)
         self.unit = unit * games.unit_of_shares(scale)
         self.error = 2 * error * unit + self.unit / 2
-        self.footprint = max(slots * WIDTH, 2**slots)
         self.base = worths[:, 0]
         self._tables = games.leaf_tables(_entries(worths, slots, scale))
 
