@@ -164,6 +164,18 @@ def test_false_trees_are_caught(trees, level):
 
 
 @toy
+@pytest.mark.parametrize("dimensions", [4, 2], ids=["last sums", "closing message"])
+def test_a_sender_cannot_touch_the_bit_that_holds_the_choices(dimensions):
+    def spoil(message):
+        if message.ndim == dimensions:
+            (message[-1] if dimensions == 4 else message)[..., 0] ^= np.uint64(1)
+
+    received, (keys, delta) = against(spoil)()
+    assert stopped_by(received) is None
+    assert not mismatch(received[0], keys, delta).any()
+
+
+@toy
 def test_a_guess_at_the_noise_is_caught_when_wrong_and_harmless_when_right():
     def spoil(message):
         if message.ndim == 4 and not spoiled:

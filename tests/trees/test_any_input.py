@@ -101,6 +101,23 @@ def test_random_raw_bits_explain_the_model_that_predicts(sizes, tabled, monkeypa
     assert telling >= 2
 
 
+def test_two_siblings_of_the_lowest_value_do_not_overflow_their_shared_table(monkeypatch):
+    """One feature throughout and all ratios 1. The row goes left twice, and so escapes three
+    leaves, two of them siblings."""
+    monkeypatch.setattr(exact, "prefers_tables", lambda *sizes: True)
+    sizes = ModelSizes(
+        **COMMON, category_bits=0, layout="complete", leaves=4, slots=2, comparisons=3
+    )
+    plain = {name: np.zeros(shape, np.bool_) for name, shape in model_shapes(sizes).items()}
+    plain["fetch"][:] = routes.controls(np.zeros(3, np.int64), FEATURES)
+    plain["thresholds"][:] = plain["ratios"][:, :, -1] = plain["values"][:, :, -1] = True
+    engine = ClearEngine()
+    raw = {name: engine.input(0, bits.shape, bits) for name, bits in plain.items()}
+    explainer = Explainer(SecretModel.of(engine, sizes, raw), None, expected_rows=99)
+    result = explainer.explain(Rows(1, 1, np.zeros((1, FEATURES))), [1])
+    assert result.values[0, :, 0].tolist() == [3 * 2**30, 0, 0]
+
+
 @pytest.mark.parametrize("setting", SETTINGS[1:])
 def test_message_sizes_depend_on_public_sizes_alone(setting):
     case = zoo.fit("xgboost", "regression", n_estimators=2)

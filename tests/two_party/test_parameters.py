@@ -47,10 +47,10 @@ def test_the_bound_for_rotated_words_holds_in_an_exhaustive_count():
     assert leak_chance(buckets, size, lanes) * 0.7 < best <= leak_chance(buckets, size, lanes)
 
 
-@each_lpn
-def test_lpn_is_out_of_reach_of_gaussian_elimination(lpn):
+@pytest.mark.parametrize(("lpn", "bits"), [(wolverine.LPN, 190), (ferret.LPN, 184)])
+def test_lpn_is_out_of_reach_of_gaussian_elimination(lpn, bits):
     """Its first step is to pick k noise-free samples. Over GF(2), each block's parity is one."""
-    assert -lpn.t * log2(1 - unknowns(lpn) / lpn.n) > 184
+    assert -lpn.t * log2(1 - unknowns(lpn) / lpn.n) > bits
 
 
 def unknowns(lpn):
@@ -59,8 +59,16 @@ def unknowns(lpn):
 
 @each_lpn
 def test_lpn_is_out_of_reach_of_elimination_on_a_subset_of_columns(lpn):
-    """Rows are sparse, so an attacker drops the least used columns, and the rows that use them,
-    for as long as the rows left are as many as the columns."""
+    """Rows are sparse, so a share s of the columns holds n s^weight whole rows. Where those are as
+    many as the columns, they make a smaller system."""
+    share = (lpn.k / lpn.n) ** (1 / (ROW_WEIGHT - 1))
+    assert -lpn.t * log2(1 - share * lpn.k / lpn.n) > 138
+
+
+@each_lpn
+def test_lpn_is_out_of_reach_of_elimination_on_the_most_used_columns(lpn):
+    """An attacker does better to drop the least used columns, and the rows that use them, for as
+    long as the rows left are as many as the columns."""
     rows = lpn.columns(Prg(bytes(16)), lpn.n)[:, :ROW_WEIGHT]
     kept, step = np.ones(lpn.k, np.bool_), lpn.k // 512
     while len(rows) >= kept.sum():
@@ -86,7 +94,8 @@ def linearising_cost(lpn, exponent):
 @each_lpn
 def test_lpn_is_out_of_reach_of_linearising(lpn):
     emp_ot = Lpn(k=2**16, t=850, depth=10)
-    assert linearising_cost(emp_ot, 2.7) == pytest.approx(128, abs=3), "as its authors estimate"
+    # The exponent 2.7 is fitted to its authors' estimate. Our own bound takes the least possible.
+    assert linearising_cost(emp_ot, 2.7) == pytest.approx(128, abs=3)
     assert linearising_cost(lpn, 2) > 160
 
 
